@@ -1,0 +1,1 @@
+//! The stamp rules that rows of the builtin table name.

@@ -1,0 +1,1 @@
+//! The `dml!` and `include_dml!` macros.

@@ -1,0 +1,58 @@
+//! What one run shares between its instructions.
+
+use std::io::Write;
+use std::sync::LazyLock;
+
+use crate::{Error, Result};
+
+/// The thresholds of a run. Tests lower them, so that small inputs reach the paths of large ones.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// Cell operations below which waking another thread costs more than it saves.
+    pub parallel_work: usize,
+    /// The cells of a tile, summed over the values that a pass holds at once.
+    pub tile_cells: usize,
+    /// A matrix is stored sparse below this share of non-zeros...
+    pub sparse_density: f64,
+    /// ...if it has at least this many cells.
+    pub sparse_cells: usize,
+    /// Absent cells absorb NaN and infinities, with no check.
+    pub skip_zeros: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { parallel_work: 1 << 17, tile_cells: 4096, sparse_density: 0.2, sparse_cells: 1 << 14, skip_zeros: false }
+    }
+}
+
+impl Settings {
+    pub fn prefers_sparse(&self, rows: usize, cols: usize, nonzeros: usize) -> bool {
+        let cells = rows.saturating_mul(cols);
+        // A row offset and one stored cell take as much room as three dense cells.
+        cols > 3 && cells >= self.sparse_cells && (nonzeros as f64) < self.sparse_density * cells as f64
+    }
+}
+
+#[derive(Default)]
+pub struct Context {
+    pub settings: Settings,
+}
+
+impl Context {
+    /// Default settings, printing to stdout.
+    pub fn shared() -> &'static Self {
+        static SHARED: LazyLock<Context> = LazyLock::new(Context::default);
+        &SHARED
+    }
+
+    /// Writes one line of the script's output.
+    pub fn print(&self, line: &str) -> Result<()> {
+        writeln!(std::io::stdout(), "{line}").map_err(|cause| Error::new(format!("cannot print: {cause}")))
+    }
+
+    /// Tells the user of something that does not stop the run.
+    pub fn warn(&self, message: &str) {
+        let _ = writeln!(std::io::stderr(), "warning: {message}");
+    }
+}

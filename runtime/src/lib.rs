@@ -1,0 +1,21 @@
+//! Matrices, builtins and fused passes: all that a compiled DML program links.
+
+pub mod builtins;
+mod context;
+mod error;
+pub mod frame;
+pub mod fused;
+pub mod list;
+pub mod matrix;
+pub mod ops;
+pub mod parallel;
+mod value;
+
+pub use context::{Context, Settings};
+pub use error::{Error, Place, Result};
+pub use frame::Frame;
+pub use fusedml_kernel as kernel;
+pub use fusedml_kernel::Scalar;
+pub use list::List;
+pub use matrix::{Csr, Dense, Element, Matrix, Storage};
+pub use value::Value;

@@ -1,0 +1,162 @@
+//! The cells of a matrix: counted against the memory limit, aligned to a cache line, and recycled.
+
+use std::any::Any;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::{Element, memory};
+use crate::Result;
+
+const CACHE_LINE: usize = 64;
+/// Below this size, padding for alignment would cost more than it saves.
+const ALIGNED_BYTES: usize = 512;
+const POOLED_BUFFERS: usize = 16;
+
+/// Freed buffers with their sizes in bytes, oldest first. Reuse spares the page faults of fresh memory.
+type Pool = Vec<(usize, Box<dyn Any + Send>)>;
+
+fn pool() -> MutexGuard<'static, Pool> {
+    static POOL: Mutex<Pool> = Mutex::new(Vec::new());
+    POOL.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Returns the pooled buffers to the system.
+pub fn drain_pool() {
+    let drained = std::mem::take(&mut *pool());
+    drop(drained);
+}
+
+#[derive(Debug, Default)]
+pub struct Buffer<T: Element = f64> {
+    /// The cells are `vec[start..]`.
+    vec: Vec<T>,
+    start: usize,
+    /// Whether it came from [`Self::allocate`], and so is of a size that will be asked for again.
+    recycled: bool,
+}
+
+impl<T: Element> Buffer<T> {
+    pub fn zeros(len: usize) -> Result<Self> {
+        Self::allocate(len, true)
+    }
+
+    /// A buffer of unspecified values, for a caller that writes every one.
+    pub fn for_overwrite(len: usize) -> Result<Self> {
+        Self::allocate(len, false)
+    }
+
+    pub fn copy_of(cells: &[T]) -> Result<Self> {
+        let mut buffer = Self::for_overwrite(cells.len())?;
+        buffer.copy_from_slice(cells);
+        Ok(buffer)
+    }
+
+    fn allocate(len: usize, clear: bool) -> Result<Self> {
+        memory::check(len, size_of::<T>())?;
+        if len.saturating_mul(size_of::<T>()) < ALIGNED_BYTES {
+            return Ok(vec![T::ZERO; len].into());
+        }
+        let padding = CACHE_LINE / size_of::<T>();
+        let padded = len.saturating_add(padding);
+        let mut vec = match take_pooled::<T>(padded) {
+            Some(mut vec) => {
+                vec.truncate(if clear { 0 } else { padded });
+                vec.resize(padded, T::ZERO);
+                vec
+            }
+            None => memory::zeroed(padded)?,
+        };
+        let start = vec.as_ptr().align_offset(CACHE_LINE).min(padding);
+        vec.truncate(start + len);
+        memory::note_taken(vec.capacity() * size_of::<T>());
+        Ok(Self { vec, start, recycled: true })
+    }
+
+    /// Appends in amortised constant time per cell.
+    pub fn extend_from_slice(&mut self, cells: &[T]) -> Result<()> {
+        if self.vec.capacity() - self.vec.len() < cells.len() {
+            let mut grown = Self::for_overwrite((self.len() + cells.len()).max(self.len() / 2 * 3))?;
+            grown.truncate(0);
+            grown.vec.extend_from_slice(self);
+            self.recycled = false;
+            *self = grown;
+        }
+        self.vec.extend_from_slice(cells);
+        Ok(())
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.vec.truncate(self.start + len);
+    }
+
+    /// The `Vec`, and the position in it where the cells start.
+    pub fn into_parts(mut self) -> (Vec<T>, usize) {
+        memory::note_freed(self.vec.capacity() * size_of::<T>());
+        (std::mem::take(&mut self.vec), self.start)
+    }
+
+    pub fn into_vec(self) -> Vec<T> {
+        let (mut vec, start) = self.into_parts();
+        vec.drain(..start);
+        vec
+    }
+}
+
+/// A pooled `Vec` with room for about `len` cells. With none, frees as much as the caller is about to take, so that
+/// the pool never raises the peak.
+fn take_pooled<T: Element>(len: usize) -> Option<Vec<T>> {
+    let wanted = len.saturating_mul(size_of::<T>());
+    if wanted < memory::COUNTED_BYTES {
+        return None;
+    }
+    let mut pool = pool();
+    let fits = |bytes: usize| bytes >= wanted && bytes - wanted <= wanted / 8;
+    if let Some(at) = pool.iter().rposition(|(bytes, vec)| fits(*bytes) && vec.is::<Vec<T>>()) {
+        return pool.remove(at).1.downcast().ok().map(|vec| *vec);
+    }
+    let mut freed = 0;
+    pool.retain(|&(bytes, _)| {
+        // A small request is not worth the loss of a large buffer.
+        let keep = freed >= wanted || bytes / 16 > wanted;
+        freed += if keep { 0 } else { bytes };
+        keep
+    });
+    None
+}
+
+impl<T: Element> Drop for Buffer<T> {
+    fn drop(&mut self) {
+        let bytes = self.vec.capacity() * size_of::<T>();
+        memory::note_freed(bytes);
+        if self.recycled && bytes >= memory::COUNTED_BYTES {
+            let mut pool = pool();
+            if pool.len() == POOLED_BUFFERS {
+                pool.remove(0);
+            }
+            pool.push((bytes, Box::new(std::mem::take(&mut self.vec))));
+        }
+    }
+}
+
+impl<T: Element> From<Vec<T>> for Buffer<T> {
+    fn from(vec: Vec<T>) -> Self {
+        memory::note_taken(vec.capacity() * size_of::<T>());
+        Self { vec, start: 0, recycled: false }
+    }
+}
+
+impl<T: Element> Deref for Buffer<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        &self.vec[self.start..]
+    }
+}
+
+impl<T: Element> DerefMut for Buffer<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.vec[self.start..]
+    }
+}

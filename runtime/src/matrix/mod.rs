@@ -1,0 +1,167 @@
+//! Matrices: dense in row-major order, or sparse in CSR form.
+
+mod buffer;
+mod csr;
+mod dense;
+pub mod memory;
+mod view;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+pub use buffer::{Buffer, drain_pool};
+pub use csr::{Csr, CsrBuilder, Pattern};
+pub use dense::Dense;
+pub use fusedml_kernel::element::Element;
+pub use view::{CsrView, DenseView, View};
+
+use crate::{Context, Result};
+
+/// A matrix in either format. Clones share their cells until one is written.
+#[derive(Clone, Debug)]
+pub struct Matrix<T: Element = f64>(Arc<Shared<T>>);
+
+#[derive(Debug)]
+struct Shared<T: Element> {
+    storage: Storage<T>,
+}
+
+#[derive(Debug)]
+pub enum Storage<T: Element = f64> {
+    Dense(Dense<T>),
+    Sparse(Csr<T>),
+}
+
+impl<T: Element> Matrix<T> {
+    /// All zeros: sparse when it is large.
+    pub fn zeros(cx: &Context, rows: usize, cols: usize) -> Result<Self> {
+        if cx.settings.prefers_sparse(rows, cols, 0) {
+            return Ok(CsrBuilder::new(rows, cols)?.finish().into());
+        }
+        Ok(Dense::zeros(rows, cols)?.into())
+    }
+
+    /// A 1 x 1 matrix.
+    pub fn cell(value: T) -> Self {
+        Dense::from_vec(1, 1, vec![value]).into()
+    }
+
+    #[inline]
+    pub fn storage(&self) -> &Storage<T> {
+        &self.0.storage
+    }
+
+    /// The cells for writing, copied first if they are shared.
+    #[inline]
+    pub fn storage_mut(&mut self) -> Result<&mut Storage<T>> {
+        if Arc::strong_count(&self.0) > 1 {
+            *self = self.storage().try_clone()?.into();
+        }
+        let shared = Arc::get_mut(&mut self.0).expect("a matrix has no weak references");
+        Ok(&mut shared.storage)
+    }
+
+    /// The cells, copied only if they are shared.
+    pub fn into_storage(self) -> Result<Storage<T>> {
+        Arc::try_unwrap(self.0).map(|shared| shared.storage).or_else(|shared| shared.storage.try_clone())
+    }
+
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
+    #[inline]
+    pub fn shape(&self) -> (usize, usize) {
+        match self.storage() {
+            Storage::Dense(x) => (x.rows(), x.cols()),
+            Storage::Sparse(x) => (x.rows(), x.cols()),
+        }
+    }
+
+    #[inline]
+    pub fn rows(&self) -> usize {
+        self.shape().0
+    }
+
+    #[inline]
+    pub fn cols(&self) -> usize {
+        self.shape().1
+    }
+
+    /// The cell at a 0-based position inside the shape.
+    #[inline]
+    pub fn get(&self, row: usize, col: usize) -> T {
+        match self.storage() {
+            Storage::Dense(x) => x.values()[row * x.cols() + col],
+            Storage::Sparse(x) => x.view().get(row, col),
+        }
+    }
+
+    pub fn view(&self) -> View<'_, T> {
+        match self.storage() {
+            Storage::Dense(x) => View::Dense(x.view()),
+            Storage::Sparse(x) => View::Sparse(x.view()),
+        }
+    }
+
+    /// Every cell in row-major order, borrowed if the matrix is dense.
+    pub fn cells(&self) -> Result<Cow<'_, [T]>> {
+        Ok(match self.storage() {
+            Storage::Dense(x) => Cow::Borrowed(x.values()),
+            Storage::Sparse(x) => Cow::Owned(x.view().to_dense()?.into_buffer().into_vec()),
+        })
+    }
+
+    pub fn into_dense(self) -> Result<Dense<T>> {
+        if let Storage::Sparse(x) = self.storage() {
+            return x.view().to_dense();
+        }
+        match self.into_storage()? {
+            Storage::Dense(x) => Ok(x),
+            Storage::Sparse(x) => x.view().to_dense(),
+        }
+    }
+
+    /// The same cells in the format that the settings prefer.
+    pub fn compact(self, cx: &Context) -> Result<Self> {
+        let sparse = |nonzeros| cx.settings.prefers_sparse(self.rows(), self.cols(), nonzeros);
+        Ok(match self.storage() {
+            Storage::Dense(x) if sparse(0) && sparse(x.nonzeros()) => Csr::from_dense(x)?.into(),
+            Storage::Sparse(x) if !sparse(x.values().len()) => x.view().to_dense()?.into(),
+            _ => self,
+        })
+    }
+}
+
+impl<T: Element> Storage<T> {
+    fn try_clone(&self) -> Result<Self> {
+        Ok(match self {
+            Self::Dense(x) => Self::Dense(x.try_clone()?),
+            Self::Sparse(x) => Self::Sparse(Csr::new(x.pattern().clone(), Buffer::copy_of(x.values())?)),
+        })
+    }
+}
+
+impl<T: Element> Default for Matrix<T> {
+    fn default() -> Self {
+        Dense::from_vec(0, 0, Vec::new()).into()
+    }
+}
+
+impl<T: Element> From<Storage<T>> for Matrix<T> {
+    fn from(storage: Storage<T>) -> Self {
+        Self(Arc::new(Shared { storage }))
+    }
+}
+
+impl<T: Element> From<Dense<T>> for Matrix<T> {
+    fn from(x: Dense<T>) -> Self {
+        Storage::Dense(x).into()
+    }
+}
+
+impl<T: Element> From<Csr<T>> for Matrix<T> {
+    fn from(x: Csr<T>) -> Self {
+        Storage::Sparse(x).into()
+    }
+}

@@ -1,0 +1,1 @@
+//! Fused, parallel, vectorised linear algebra.

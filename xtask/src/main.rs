@@ -1,0 +1,3 @@
+//! The `fusedml` command.
+
+fn main() {}
