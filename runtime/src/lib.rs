@@ -2,7 +2,9 @@
 
 pub mod builtins;
 mod context;
+pub mod dynamic;
 mod error;
+pub mod flow;
 pub mod frame;
 pub mod fused;
 pub mod list;

@@ -80,3 +80,26 @@ macro_rules! value_from {
 
 value_from!(bool => Scalar, i64 => Scalar, f64 => Scalar, &str => Scalar, String => Scalar);
 value_from!(std::sync::Arc<str> => Scalar, Scalar => Scalar, Matrix => Matrix, Frame => Frame, List => List);
+
+macro_rules! from_value {
+    ($($ty:ty: |$x:ident| $convert:expr,)*) => {$(
+        impl TryFrom<Value> for $ty {
+            type Error = crate::Error;
+
+            fn try_from($x: Value) -> crate::Result<Self> {
+                $convert
+            }
+        }
+    )*};
+}
+
+// The clone outlives the value, so a matrix that was not shared before is not shared after.
+from_value! {
+    bool: |x| x.to_bool(),
+    i64: |x| x.to_int(),
+    f64: |x| x.to_double(),
+    std::sync::Arc<str>: |x| Ok(x.to_scalar()?.to_text()),
+    Matrix: |x| x.matrix().cloned(),
+    Frame: |x| x.frame().cloned(),
+    List: |x| x.list().cloned(),
+}
