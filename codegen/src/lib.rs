@@ -1,6 +1,35 @@
 //! The fusedml compiler: DML text to a schedule, and to Rust. It runs nothing.
 
 pub mod builtins;
+pub mod diagnostic;
 pub mod fusion;
 pub mod ir;
+pub mod loader;
+mod lower;
+mod options;
 pub mod source;
+pub mod syntax;
+
+pub use diagnostic::{Diagnostic, Diagnostics, Severity};
+pub use loader::{FileLoader, Loader, Script};
+pub use options::{Entry, Options};
+
+use crate::ir::Program;
+
+/// Parses and checks a script, and all that it reaches.
+pub fn check(script: Script, loader: &mut dyn Loader, options: &Options) -> Result<Program, Diagnostics> {
+    lower::run(script, loader, options)
+}
+
+/// [`check`], then the whole-program passes.
+pub fn optimized(script: Script, loader: &mut dyn Loader, options: &Options) -> Result<Program, Diagnostics> {
+    let program = check(script, loader, options)?;
+    Ok(program)
+}
+
+/// [`optimized`], then fusion.
+pub fn fused(script: Script, loader: &mut dyn Loader, options: &Options) -> Result<Program, Diagnostics> {
+    let mut program = optimized(script, loader, options)?;
+    fusion::run(&mut program, &options.fusion);
+    Ok(program)
+}

@@ -1,0 +1,50 @@
+//! What a caller chooses about one compilation.
+
+use std::collections::BTreeMap;
+
+use crate::fusion;
+use crate::ir::Stamp;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Options {
+    pub entry: Entry,
+    /// The text of each `$name` argument, by its name without the `$`. `$1` is named `1`.
+    pub arguments: BTreeMap<String, String>,
+    /// Looks `$name` up when the program runs, with [`Self::arguments`] as defaults. For executables.
+    pub late_arguments: bool,
+    /// Library functions that `eval` can call though no string literal names them.
+    pub keep: Vec<String>,
+    /// Off leaves only the passes that correctness needs.
+    pub optimize: bool,
+    pub fusion: fusion::Options,
+}
+
+/// What of the script is called from outside.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Entry {
+    /// The top level, as a function from the variables `inputs` to the variables `outputs`.
+    Script { inputs: Vec<(String, Stamp)>, outputs: Vec<String> },
+    /// The text is one expression over `inputs`, and the function's one result is its value.
+    Expression { inputs: Vec<(String, Stamp)> },
+    /// Every function that the script defines, in order. The top level is ignored.
+    Functions,
+}
+
+impl Default for Entry {
+    fn default() -> Self {
+        Self::Script { inputs: Vec::new(), outputs: Vec::new() }
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            entry: Entry::default(),
+            arguments: BTreeMap::new(),
+            late_arguments: false,
+            keep: Vec::new(),
+            optimize: true,
+            fusion: fusion::Options::default(),
+        }
+    }
+}
