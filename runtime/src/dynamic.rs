@@ -3,7 +3,7 @@
 use fusedml_kernel::{BinaryOp, UnaryOp};
 
 use crate::fused::Operand;
-use crate::{Context, Result, Scalar, Value, bail, ops};
+use crate::{Context, Frame, Result, Scalar, Value, bail, ops};
 
 pub fn unary(cx: &Context, op: UnaryOp, x: Value) -> Result<Value> {
     match x {
@@ -15,6 +15,7 @@ pub fn unary(cx: &Context, op: UnaryOp, x: Value) -> Result<Value> {
 pub fn binary(cx: &Context, op: BinaryOp, a: Value, b: Value) -> Result<Value> {
     match (a, b) {
         (Value::Scalar(a), Value::Scalar(b)) => Ok(Scalar::binary(op, &a, &b)?.into()),
+        (a @ Value::Frame(_), b) | (a, b @ Value::Frame(_)) => Ok(Frame::compare(cx, op, &a, &b)?.into()),
         (a, b) => Ok(ops::binary(cx, op, into_operand(a)?, into_operand(b)?)?.into()),
     }
 }
@@ -63,6 +64,8 @@ fn number(x: &Value) -> Result<Operand<'static>> {
 fn shape(x: &Value) -> Result<(usize, usize)> {
     match x {
         Value::Matrix(x) => Ok(x.shape()),
+        Value::Frame(frame) => Ok(frame.shape()),
+        Value::List(list) => Ok((list.len(), 1)),
         other => bail!("{} has no rows and columns", other.kind()),
     }
 }

@@ -11,6 +11,7 @@ pub mod list;
 pub mod matrix;
 pub mod ops;
 pub mod parallel;
+mod text;
 mod value;
 
 pub use context::{Context, Settings};

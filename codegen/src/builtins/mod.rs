@@ -13,6 +13,8 @@
 #[macro_use]
 mod control;
 mod rules;
+#[macro_use]
+mod values;
 
 use std::sync::LazyLock;
 
@@ -86,7 +88,7 @@ pub enum Effect {
 #[doc(hidden)]
 macro_rules! for_each_builtin {
     ($declare:ident) => {
-        [control_builtins!($declare)]
+        [control_builtins!($declare), value_builtins!($declare)]
     };
 }
 
