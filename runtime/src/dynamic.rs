@@ -35,6 +35,10 @@ pub fn cols(_: &Context, x: Value) -> Result<Value> {
     Ok((shape(&x)?.1 as i64).into())
 }
 
+pub fn transpose(cx: &Context, x: Value) -> Result<Value> {
+    Ok(ops::transpose(cx, x.matrix()?)?.into())
+}
+
 pub fn scalar(_: &Context, x: Value) -> Result<Value> {
     Ok(x.to_scalar()?.into())
 }

@@ -8,13 +8,46 @@
 //! - A variable that is moved appears nowhere else among the instruction's arguments.
 //! - An argument has the type that its position wants, except that anything may stand where a `Value` is wanted.
 
+mod build;
+mod coalesce;
+mod liveness;
+mod order;
+mod print;
+
 use cranelift_entity::{PrimaryMap, entity_impl};
-use fusedml_kernel::{BinaryOp, Scalar, UnaryOp};
+use fusedml_kernel::{BinaryOp, Scalar, ScalarType, UnaryOp};
+pub use liveness::inputs;
 use smallvec::SmallVec;
 
-use crate::builtins::Builtin;
-use crate::ir::{FuncId, Fused, Merge};
+use crate::builtins::{Builtin, Kind};
+use crate::ir::{self, FuncId, Fused, Merge, Type};
 use crate::source::{PlaceId, Sources};
+
+/// Lowers the functions that a program's entries reach.
+pub fn build(program: &ir::Program) -> Schedule {
+    let mut functions: PrimaryMap<_, _> = program.functions.values().map(build::empty).collect();
+    let mut pending = program.entries.clone();
+    let mut built = rustc_hash::FxHashSet::default();
+    while let Some(id) = pending.pop() {
+        if built.insert(id) {
+            functions[id] = build_function(program, &program.functions[id]);
+            walk(&functions[id].body, &mut |instruction| {
+                if let Op::Call(callee) = instruction.op {
+                    pending.push(callee);
+                }
+            });
+        }
+    }
+    Schedule { sources: program.sources.clone(), functions, entries: program.entries.clone() }
+}
+
+/// Lowers one function, whose calls go to those of the program.
+pub fn build_function(program: &ir::Program, function: &ir::Function) -> Function {
+    let (mut function, hints) = build::function(program, function);
+    coalesce::run(&mut function, hints);
+    liveness::mark(&mut function);
+    function
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Var(u32);
@@ -86,8 +119,8 @@ pub enum Arg {
 pub enum Op {
     /// `(x)`, owned, of the result's type.
     Assign,
-    /// `(x)`, owned: a number to another number type, as Rust's `as` or `!= 0` does; or a `Value` to the result's
-    /// type, by `TryFrom<Value>`, which can fail.
+    /// `(x)`, owned: a number to another number type, as Rust's `as` or `!= 0` does; anything else as a `Value` to
+    /// the result's type, by `TryFrom<Value>`, which can fail.
     Convert,
     /// `(moved variable)`: frees it.
     Drop,
@@ -135,6 +168,7 @@ pub enum Dynamic {
     Select,
     Rows,
     Cols,
+    Transpose,
     /// Checks that the value is a scalar.
     Scalar,
 }
@@ -143,6 +177,47 @@ impl Ty {
     pub fn is_number(self) -> bool {
         self <= Self::Double
     }
+
+    pub fn scalar(self) -> Option<ScalarType> {
+        [ScalarType::Bool, ScalarType::Int, ScalarType::Double, ScalarType::Str].get(self as usize).copied()
+    }
+}
+
+impl From<Type> for Ty {
+    fn from(ty: Type) -> Self {
+        match ty {
+            Type::Bool => Self::Bool,
+            Type::Int => Self::Int,
+            Type::Double => Self::Double,
+            Type::Str => Self::Str,
+            Type::Matrix => Self::Matrix,
+            Type::Frame => Self::Frame,
+            Type::List => Self::List,
+            Type::Null | Type::Number | Type::Scalar | Type::Any => Self::Value,
+        }
+    }
+}
+
+impl From<ScalarType> for Ty {
+    fn from(ty: ScalarType) -> Self {
+        Type::from(ty).into()
+    }
+}
+
+/// The type that a builtin's parameter wants.
+impl From<Kind> for Ty {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Bool | Kind::MaybeBool => Self::Bool,
+            Kind::Int | Kind::MaybeInt => Self::Int,
+            Kind::Double | Kind::MaybeDouble => Self::Double,
+            Kind::Str | Kind::MaybeStr => Self::Str,
+            Kind::Matrix | Kind::MaybeMatrix | Kind::OwnedMatrix => Self::Matrix,
+            Kind::Frame => Self::Frame,
+            Kind::List => Self::List,
+            Kind::Any | Kind::MaybeAny | Kind::Owned | Kind::Rest => Self::Value,
+        }
+    }
 }
 
 impl Function {
@@ -150,10 +225,7 @@ impl Function {
     pub fn ty(&self, arg: &Arg) -> Ty {
         match arg {
             Arg::Read(var) | Arg::Move(var) => self.vars[*var].ty,
-            Arg::Const(Scalar::Bool(_)) => Ty::Bool,
-            Arg::Const(Scalar::Int(_)) => Ty::Int,
-            Arg::Const(Scalar::Double(_)) => Ty::Double,
-            Arg::Const(Scalar::Str(_)) => Ty::Str,
+            Arg::Const(scalar) => scalar.ty().into(),
             Arg::Null => Ty::Value,
         }
     }
