@@ -7,6 +7,7 @@ pub mod ir;
 pub mod loader;
 mod lower;
 mod options;
+pub mod schedule;
 pub mod source;
 pub mod syntax;
 
@@ -32,4 +33,9 @@ pub fn fused(script: Script, loader: &mut dyn Loader, options: &Options) -> Resu
     let mut program = optimized(script, loader, options)?;
     fusion::run(&mut program, &options.fusion);
     Ok(program)
+}
+
+/// The whole way: [`fused`], then the schedule that both back ends take.
+pub fn compile(script: Script, loader: &mut dyn Loader, options: &Options) -> Result<schedule::Schedule, Diagnostics> {
+    Ok(schedule::build(&fused(script, loader, options)?))
 }

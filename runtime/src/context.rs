@@ -1,9 +1,9 @@
 //! What one run shares between its instructions.
 
-use std::io::Write;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use crate::{Error, Result};
+use crate::stats::{Site, Stats, Timer};
+use crate::{Result, Sink};
 
 /// The thresholds of a run. Tests lower them, so that small inputs reach the paths of large ones.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +37,9 @@ impl Settings {
 #[derive(Default)]
 pub struct Context {
     pub settings: Settings,
+    pub sink: Sink,
+    /// None unless statistics were asked for.
+    pub stats: Option<Arc<Stats>>,
 }
 
 impl Context {
@@ -48,11 +51,17 @@ impl Context {
 
     /// Writes one line of the script's output.
     pub fn print(&self, line: &str) -> Result<()> {
-        writeln!(std::io::stdout(), "{line}").map_err(|cause| Error::new(format!("cannot print: {cause}")))
+        self.sink.print(line)
     }
 
     /// Tells the user of something that does not stop the run.
     pub fn warn(&self, message: &str) {
-        let _ = writeln!(std::io::stderr(), "warning: {message}");
+        self.sink.warn(message);
+    }
+
+    /// Charges the time until the guard is dropped to an instruction, if statistics are on.
+    #[inline]
+    pub fn timer<'a>(&'a self, site: &'a Site) -> Option<Timer<'a>> {
+        self.stats.as_ref().map(|stats| stats.timer(site))
     }
 }

@@ -13,12 +13,24 @@ pub struct Error(Box<Details>);
 
 #[derive(Clone, Debug)]
 struct Details {
+    kind: ErrorKind,
     message: String,
     term: Option<TermId>,
     trace: Vec<Place>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The script or its data is wrong.
+    Fault,
+    /// The caller asked the run to end.
+    Cancelled,
+    /// Nothing reads the script's output any more.
+    OutputClosed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub file: Cow<'static, str>,
     pub line: u32,
@@ -35,7 +47,16 @@ macro_rules! bail {
 impl Error {
     #[cold]
     pub fn new(message: impl Into<String>) -> Self {
-        Self(Box::new(Details { message: message.into(), term: None, trace: Vec::new() }))
+        Self::of_kind(ErrorKind::Fault, message)
+    }
+
+    #[cold]
+    pub fn of_kind(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { kind, message: message.into(), term: None, trace: Vec::new() }))
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
     }
 
     pub fn message(&self) -> &str {
@@ -50,6 +71,16 @@ impl Error {
     pub fn at(mut self, place: Place) -> Self {
         self.0.trace.push(place);
         self
+    }
+
+    /// A line for each call that led to the fault. Deep recursion keeps only both ends.
+    pub fn callers(&self) -> Vec<String> {
+        const SHOWN: usize = 10;
+        let mut lines: Vec<_> = self.trace().iter().skip(1).map(|place| format!("called from {place}")).collect();
+        if let Some(hidden @ 2..) = lines.len().checked_sub(2 * SHOWN) {
+            lines.splice(SHOWN..SHOWN + hidden, [format!("... through {hidden} more calls")]);
+        }
+        lines
     }
 
     /// The term of a fused plan that failed, which the caller maps to its place.
@@ -77,12 +108,11 @@ impl fmt::Display for Place {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let mut trace = self.trace().iter();
-        if let Some(place) = trace.next() {
+        if let Some(place) = self.trace().first() {
             write!(f, "{place}: ")?;
         }
         f.write_str(self.message())?;
-        trace.try_for_each(|place| write!(f, "\n  called from {place}"))
+        self.callers().iter().try_for_each(|line| write!(f, "\n  {line}"))
     }
 }
 

@@ -28,7 +28,10 @@ pub(super) fn function(program: &ir::Program, source: &ir::Function) -> (Functio
         depth: 0,
         place: source.place,
     };
-    builder.count_uses(source.body);
+    for region in source.regions.values() {
+        let args = region.nodes.iter().flat_map(|&node| &source.nodes[node].args);
+        args.chain(&region.results).for_each(|&value| builder.uses[value] += 1);
+    }
     let body = &source.regions[source.body];
     let params: Vec<_> = body.params.iter().map(|&param| builder.var_for(param)).collect();
     let results: Vec<_> = body.results.iter().map(|&result| builder.var_for(result)).collect();
@@ -57,15 +60,6 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    fn count_uses(&mut self, region: RegionId) {
-        let source = self.source;
-        source.regions[region].results.iter().for_each(|&result| self.uses[result] += 1);
-        for node in source.regions[region].nodes.iter().map(|&node| &source.nodes[node]) {
-            node.args.iter().for_each(|&arg| self.uses[arg] += 1);
-            node.op.regions().for_each(|nested| self.count_uses(nested));
-        }
-    }
-
     fn block(&mut self, fill: impl FnOnce(&mut Self)) -> Block {
         let (outer, place) = (std::mem::take(&mut self.function.body), self.place);
         self.depth += 1;

@@ -75,7 +75,13 @@ fn reads(instruction: &Instruction) -> impl Iterator<Item = Var> {
 pub(super) fn mark(function: &mut Function) {
     let mut live = function.results.iter().copied().collect();
     mark_block(&function.vars, &mut function.body, &mut live);
-    prepend_drops(&function.vars, &mut function.body, &function.params.iter().copied().collect(), &live, function.place);
+    prepend_drops(
+        &function.vars,
+        &mut function.body,
+        &function.params.iter().copied().collect(),
+        &live,
+        function.place,
+    );
 }
 
 fn mark_block(vars: &Vars, block: &mut Block, live: &mut Live) {
@@ -84,9 +90,9 @@ fn mark_block(vars: &Vars, block: &mut Block, live: &mut Live) {
         if matches!(instruction.op, Op::Assign) && !live.contains(&instruction.results[0]) {
             continue;
         }
-        let dead = match instruction.op.blocks().next() {
-            Some(_) => mark_nested(vars, &mut instruction, live),
-            None => mark_plain(vars, &mut instruction, live),
+        let dead = match instruction.op {
+            Op::If { .. } | Op::While { .. } | Op::For { .. } => mark_nested(vars, &mut instruction, live),
+            _ => mark_plain(vars, &mut instruction, live),
         };
         reversed.extend(drops(vars, dead.into_iter().rev(), instruction.place));
         reversed.push(instruction);

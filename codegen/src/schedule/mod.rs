@@ -149,15 +149,25 @@ pub enum Op {
     /// `Double` or a `Matrix`.
     Fused(Box<Fused>),
     /// `(Bool)`.
-    If { then: Block, otherwise: Block },
+    If {
+        then: Block,
+        otherwise: Block,
+    },
     /// `(Bool)`, which is read each time that `condition` has run.
-    While { condition: Block, body: Block },
+    While {
+        condition: Block,
+        body: Block,
+    },
     /// `(Int, Int, Int or Null)`: the body runs for each value of `flow::Counter::new(from, to, step)`, and never
     /// assigns `counter`.
     ///
     /// With `parallel`, the only outer variables that the body assigns are those listed. Each worker runs some of
     /// the iterations on its own clones of them, and `builtins::parfor` merges the clones back.
-    For { counter: Var, body: Block, parallel: Option<Vec<(Var, Merge)>> },
+    For {
+        counter: Var,
+        body: Block,
+        parallel: Option<Vec<(Var, Merge)>>,
+    },
 }
 
 /// An operator whose operands' types are known only at run time.

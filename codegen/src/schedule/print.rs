@@ -8,7 +8,9 @@ use super::{Arg, Block, Dynamic, Function, Instruction, Op, Schedule, Var};
 
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        for (id, function) in self.functions.iter().filter(|(_, function)| !function.vars.is_empty() || !function.body.is_empty()) {
+        for (id, function) in
+            self.functions.iter().filter(|(_, function)| !function.vars.is_empty() || !function.body.is_empty())
+        {
             let printer = Printer { schedule: self, function };
             writeln!(f, "function {} {id}({}) {{", function.name, printer.declare(&function.params))?;
             printer.block(f, &function.body, 1)?;

@@ -127,3 +127,11 @@ pub enum Template {
     Row,
     Outer,
 }
+
+impl Template {
+    pub const ALL: [Self; 4] = [Self::Cell, Self::MultiAgg, Self::Row, Self::Outer];
+
+    pub fn name(self) -> &'static str {
+        ["cell", "multi_agg", "row", "outer"][self as usize]
+    }
+}

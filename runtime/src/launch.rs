@@ -1,0 +1,79 @@
+//! How a process that runs one script starts and ends: shared by `fusedml run` and compiled executables.
+
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use crate::matrix::memory;
+use crate::{Context, Error, ErrorKind, Result, Sink};
+
+/// The heavy hitters that `--stats` lists.
+pub const HEAVY_HITTERS: usize = 10;
+
+const MAX_THREADS: usize = 1024;
+
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    pub threads: Option<NonZeroUsize>,
+    pub memory: Option<usize>,
+    /// Asks for the table of statistics, with this many heavy hitters.
+    pub stats: Option<usize>,
+    pub stats_json: Option<PathBuf>,
+}
+
+impl Launch {
+    /// Applies the process's limits, and makes the context of the run.
+    pub fn start(&self) -> Result<Context> {
+        #[cfg(feature = "threads")]
+        if let Some(threads) = self.threads {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.get()).build_global();
+            pool.map_err(|cause| format!("cannot start {threads} threads: {cause}"))?;
+        }
+        if let Some(bytes) = self.memory {
+            memory::set_limit(bytes);
+        }
+        let stats = (self.stats.is_some() || self.stats_json.is_some()).then(Arc::default);
+        Ok(Context { sink: Sink::BufferedStdout, stats, ..Context::default() })
+    }
+
+    /// Flushes the output, and reports the outcome and the statistics. `describe` words an error for the user.
+    pub fn finish(&self, cx: &Context, outcome: Result<()>, describe: impl Fn(&Error) -> String) -> ExitCode {
+        let flushed = cx.sink.flush();
+        let mut report = String::new();
+        let errors = [outcome.and(flushed), self.write_json(cx)].into_iter().filter_map(Result::err);
+        for error in errors.filter(|error| error.kind() != ErrorKind::OutputClosed) {
+            report += &(describe(&error) + "\n");
+        }
+        let status = if report.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+        if let Some((hitters, stats)) = self.stats.zip(cx.stats.as_ref()) {
+            report += &stats.table(hitters);
+        }
+        // With stderr closed there is nobody left to tell.
+        let _ = std::io::stderr().write_all(report.as_bytes());
+        status
+    }
+
+    fn write_json(&self, cx: &Context) -> Result<()> {
+        let Some((path, stats)) = self.stats_json.as_ref().zip(cx.stats.as_ref()) else { return Ok(()) };
+        std::fs::write(path, stats.json()).map_err(|cause| format!("cannot write {}: {cause}", path.display()).into())
+    }
+}
+
+/// Reads the value of `--threads`.
+pub fn parse_threads(text: &str) -> Result<NonZeroUsize, String> {
+    let threads = text.parse::<NonZeroUsize>().ok().filter(|threads| threads.get() <= MAX_THREADS);
+    threads.ok_or_else(|| format!("expected a number from 1 to {MAX_THREADS}"))
+}
+
+/// Reads the value of `--memory`: `500000000`, `500M`, `1.5GB` or `2GiB`.
+pub fn parse_bytes(text: &str) -> Result<usize, String> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = text[number.len()..].to_ascii_lowercase();
+    let unit = unit.strip_suffix('b').unwrap_or(&unit);
+    let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000_f64), |prefix| (prefix, 1024.0));
+    let power = ["", "k", "m", "g", "t"].iter().position(|&known| known == prefix);
+    let bytes = number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * base.powi(power as i32));
+    bytes.filter(|&bytes| bytes >= 1.0).map(|bytes| bytes as usize).ok_or("expected a size such as 500M or 8GiB".into())
+}
