@@ -71,7 +71,8 @@ pub enum Kind {
     Rest,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// From the weakest to the strongest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
     /// Depends on its arguments alone, though it may fail.
     Pure,

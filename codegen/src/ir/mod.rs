@@ -3,13 +3,20 @@
 //! A function is a tree of regions. A region lists its nodes with every operand before its use and effects in
 //! source order; it may use any value of the regions around it. Nodes and values that no region lists are garbage.
 
+mod edit;
+mod effects;
+pub mod infer;
+mod print;
 mod stamp;
+mod transfer;
+mod verify;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use fusedml_kernel::plan::Template;
 use fusedml_kernel::{AggOp, Axis, BinaryOp, Plan, Scalar, UnaryOp};
 use smallvec::SmallVec;
 pub use stamp::{Dim, Stamp, Type};
+pub use verify::verify;
 
 use crate::builtins::Builtin;
 use crate::source::{PlaceId, Sources};
