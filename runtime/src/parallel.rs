@@ -17,6 +17,14 @@ where
     items.into_iter().map(task).collect()
 }
 
+/// How many threads [`map`] can use.
+pub fn threads() -> usize {
+    #[cfg(feature = "threads")]
+    return rayon::current_num_threads();
+    #[cfg(not(feature = "threads"))]
+    1
+}
+
 /// [`map`] with no results.
 pub fn for_each<I: IntoIterator<IntoIter: Send>>(cx: &Context, work: usize, items: I, task: impl Fn(I::Item) + Sync) {
     map(cx, work, items, task);

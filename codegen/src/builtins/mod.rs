@@ -12,6 +12,8 @@
 
 #[macro_use]
 mod control;
+#[macro_use]
+mod matrix;
 mod rules;
 #[macro_use]
 mod values;
@@ -89,7 +91,7 @@ pub enum Effect {
 #[doc(hidden)]
 macro_rules! for_each_builtin {
     ($declare:ident) => {
-        [control_builtins!($declare), value_builtins!($declare)]
+        [control_builtins!($declare), value_builtins!($declare), matrix_builtins!($declare)]
     };
 }
 

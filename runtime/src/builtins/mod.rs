@@ -1,7 +1,13 @@
 //! The functions behind the builtin table of `fusedml-codegen`. Each takes the [`Context`](crate::Context), then its
 //! row's parameters, and returns a `Result`.
 
+pub mod bind;
+mod build;
 pub mod cast;
 pub mod control;
+pub mod index;
 pub mod list;
+pub mod parfor;
+pub mod reshape;
+pub mod table;
 pub mod text;

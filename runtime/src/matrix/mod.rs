@@ -3,7 +3,9 @@
 mod buffer;
 mod csr;
 mod dense;
+mod edits;
 pub mod memory;
+mod row;
 mod view;
 
 use std::borrow::Cow;
@@ -13,6 +15,7 @@ pub use buffer::{Buffer, drain_pool};
 pub use csr::{Csr, CsrBuilder, Pattern};
 pub use dense::Dense;
 pub use fusedml_kernel::element::Element;
+pub use row::Row;
 pub use view::{CsrView, DenseView, View};
 
 use crate::{Context, Result};
@@ -24,6 +27,8 @@ pub struct Matrix<T: Element = f64>(Arc<Shared<T>>);
 #[derive(Debug)]
 struct Shared<T: Element> {
     storage: Storage<T>,
+    /// Rows of a sparse `storage` that have been written since it was built.
+    edits: Option<Box<edits::Edits<T>>>,
 }
 
 #[derive(Debug)]
@@ -48,7 +53,7 @@ impl<T: Element> Matrix<T> {
 
     #[inline]
     pub fn storage(&self) -> &Storage<T> {
-        &self.0.storage
+        self.0.edits.as_ref().map_or(&self.0.storage, |edits| edits.merged(&self.0.storage))
     }
 
     /// The cells for writing, copied first if they are shared.
@@ -58,12 +63,18 @@ impl<T: Element> Matrix<T> {
             *self = self.storage().try_clone()?.into();
         }
         let shared = Arc::get_mut(&mut self.0).expect("a matrix has no weak references");
+        shared.settle();
         Ok(&mut shared.storage)
     }
 
     /// The cells, copied only if they are shared.
-    pub fn into_storage(self) -> Result<Storage<T>> {
-        Arc::try_unwrap(self.0).map(|shared| shared.storage).or_else(|shared| shared.storage.try_clone())
+    pub fn into_storage(mut self) -> Result<Storage<T>> {
+        Ok(std::mem::replace(self.storage_mut()?, Storage::Dense(Dense::from_vec(0, 0, Vec::new()))))
+    }
+
+    /// Whether both are clones of one matrix, neither written since.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     pub fn is_shared(&self) -> bool {
@@ -72,7 +83,7 @@ impl<T: Element> Matrix<T> {
 
     #[inline]
     pub fn shape(&self) -> (usize, usize) {
-        match self.storage() {
+        match &self.0.storage {
             Storage::Dense(x) => (x.rows(), x.cols()),
             Storage::Sparse(x) => (x.rows(), x.cols()),
         }
@@ -91,9 +102,9 @@ impl<T: Element> Matrix<T> {
     /// The cell at a 0-based position inside the shape.
     #[inline]
     pub fn get(&self, row: usize, col: usize) -> T {
-        match self.storage() {
+        match &self.0.storage {
             Storage::Dense(x) => x.values()[row * x.cols() + col],
-            Storage::Sparse(x) => x.view().get(row, col),
+            Storage::Sparse(_) => self.row(row).get(col),
         }
     }
 
@@ -150,7 +161,7 @@ impl<T: Element> Default for Matrix<T> {
 
 impl<T: Element> From<Storage<T>> for Matrix<T> {
     fn from(storage: Storage<T>) -> Self {
-        Self(Arc::new(Shared { storage }))
+        Self(Arc::new(Shared { storage, edits: None }))
     }
 }
 

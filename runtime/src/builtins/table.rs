@@ -1,0 +1,220 @@
+//! `table`: the weighted count of each pair of codes.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::build::{self, shape_of};
+use crate::kernel::scalar::JavaDouble;
+use crate::matrix::{Buffer, Pattern, memory};
+use crate::{Context, Csr, Dense, Matrix, Result, Value, bail, parallel};
+
+/// One number for each entry, or the same for all.
+enum Entries<'a> {
+    Each(Cow<'a, [f64]>),
+    All(f64),
+}
+
+impl Entries<'_> {
+    #[inline]
+    fn get(&self, entry: usize) -> f64 {
+        match self {
+            Self::Each(values) => values[entry],
+            Self::All(value) => *value,
+        }
+    }
+}
+
+struct Table<'a> {
+    row_codes: Entries<'a>,
+    col_codes: Entries<'a>,
+    weights: Entries<'a>,
+    len: usize,
+    rows: usize,
+    cols: usize,
+}
+
+/// `table(a, b [, weights] [, rows, cols] [, pad])`.
+pub fn table(cx: &Context, a: &Value, b: &Value, rest: &[Value]) -> Result<Matrix> {
+    let one = Value::from(1.0);
+    let (weights, size) = match rest {
+        [] => (&one, None),
+        [weights] => (weights, None),
+        [rows, cols] => (&one, Some((rows, cols))),
+        [weights, rows, cols] | [weights, rows, cols, _] => (weights, Some((rows, cols))),
+        _ => bail!("table takes at most 6 arguments"),
+    };
+    let mut matrices = [a, b, weights].into_iter().filter_map(|x| x.matrix().ok()).filter(|x| x.shape() != (1, 1));
+    let first = matrices.next();
+    if let Some((first, other)) = first.and_then(|first| Some((first, matrices.find(|x| x.shape() != first.shape())?)))
+    {
+        bail!("table needs inputs of one shape, but got {} and {}", shape_of(first), shape_of(other));
+    }
+    let len = first.map_or(1, |x| x.rows().saturating_mul(x.cols()));
+    let (row_codes, col_codes, weights) = (entries(a)?, entries(b)?, entries(weights)?);
+    let (mut rows, mut cols) = (largest_code(cx, &row_codes)?, largest_code(cx, &col_codes)?);
+    if let Some((given_rows, given_cols)) = size {
+        // A negative size asks for the largest code.
+        rows = usize::try_from(given_rows.to_int()?).unwrap_or(rows);
+        cols = usize::try_from(given_cols.to_int()?).unwrap_or(cols);
+    }
+    let table = Table { row_codes, col_codes, weights, len, rows, cols };
+    if cx.settings.prefers_sparse(rows, cols, len) { table.sparse(cx) } else { build::compact(cx, table.dense(cx)?) }
+}
+
+fn entries(x: &Value) -> Result<Entries<'_>> {
+    match x {
+        Value::Matrix(x) if x.shape() != (1, 1) => x.cells().map(Entries::Each),
+        _ => x.to_double().map(Entries::All),
+    }
+}
+
+/// Fails if a code is below 1. Entries with a NaN code are left out of the table.
+fn largest_code(cx: &Context, codes: &Entries) -> Result<usize> {
+    let codes = match codes {
+        Entries::Each(codes) => codes,
+        Entries::All(code) => std::slice::from_ref(code),
+    };
+    let (low, high) = extremes(cx, codes);
+    if low < 1.0 {
+        bail!("table needs codes of 1 or more, but found {}", JavaDouble(low));
+    }
+    Ok(high as usize)
+}
+
+/// The least and the greatest of the values that are not NaN.
+pub(super) fn extremes(cx: &Context, values: &[f64]) -> (f64, f64) {
+    const LANES: usize = 8;
+    const NONE: (f64, f64) = (f64::INFINITY, f64::NEG_INFINITY);
+    let widen =
+        |(low, high): (f64, f64), (a, b): (f64, f64)| (if a < low { a } else { low }, if b > high { b } else { high });
+    let parts = parallel::map(cx, values.len(), values.chunks(1 << 16), |block| {
+        let (mut lows, mut highs) = ([NONE.0; LANES], [NONE.1; LANES]);
+        let (groups, tail) = block.as_chunks::<LANES>();
+        for group in groups {
+            for lane in 0..LANES {
+                (lows[lane], highs[lane]) = widen((lows[lane], highs[lane]), (group[lane], group[lane]));
+            }
+        }
+        lows.into_iter().zip(highs).chain(tail.iter().map(|&x| (x, x))).fold(NONE, widen)
+    });
+    parts.into_iter().fold(NONE, widen)
+}
+
+impl Table<'_> {
+    /// Calls `visit` with the 0-based row and column and the weight of each of these entries that is in the table.
+    #[inline]
+    fn for_each(&self, entries: Range<usize>, mut visit: impl FnMut(usize, usize, f64)) {
+        let position = |code: f64| (code as i64 as usize).wrapping_sub(1);
+        for entry in entries {
+            let (row, col) = (position(self.row_codes.get(entry)), position(self.col_codes.get(entry)));
+            if row < self.rows && col < self.cols {
+                visit(row, col, self.weights.get(entry));
+            }
+        }
+    }
+
+    /// A table that is small beside its input is counted in several copies, which are then added in order.
+    fn dense(&self, cx: &Context) -> Result<Matrix> {
+        let cells = self.rows.saturating_mul(self.cols);
+        let copies = (self.len / cells.max(1 << 12).saturating_mul(8)).clamp(1, 32);
+        let blocks = build::blocks(self.len.max(1), self.len.div_ceil(copies));
+        let mut parts = parallel::map(cx, self.len, blocks, |entries| {
+            let mut part = Buffer::zeros(cells)?;
+            let (counts, entries) = (&mut part[..], entries.start..entries.end.min(self.len));
+            self.for_each(entries, |row, col, weight| counts[row * self.cols + col] += weight);
+            Ok(part)
+        })
+        .into_iter()
+        .collect::<Result<Vec<Buffer>>>()?;
+        let mut total = parts.remove(0);
+        parts.iter().for_each(|part| total.iter_mut().zip(part.iter()).for_each(|(sum, x)| *sum += x));
+        Ok(Dense::new(self.rows, self.cols, total).into())
+    }
+
+    /// Deals the entries into bands of rows that fit the cache, then sorts and sums each band on its own. Both steps
+    /// keep the order of a cell's weights.
+    fn sparse(&self, cx: &Context) -> Result<Matrix> {
+        build::check_sparse(self.rows, self.cols)?;
+        memory::check(self.len, 2 * size_of::<Entry>())?;
+        let wanted_bands = (self.len >> 14).clamp(1, 1024);
+        let shift = self.rows.div_ceil(wanted_bands).next_power_of_two().trailing_zeros().min(31);
+        let bands = self.rows.div_ceil(1 << shift);
+        let work = self.len.saturating_mul(4);
+
+        let dealt = parallel::map(cx, work, build::blocks(self.len, (self.len / 32).max(1 << 16)), |entries| {
+            let mut starts = vec![0; bands + 1];
+            self.for_each(entries.clone(), |row, _, _| starts[(row >> shift) + 1] += 1);
+            (0..bands).for_each(|band| starts[band + 1] += starts[band]);
+            let (mut next, mut cells) = (starts.clone(), Buffer::<f64>::for_overwrite(2 * starts[bands])?);
+            let out = cells.as_chunks_mut().0;
+            self.for_each(entries, |row, col, weight| {
+                out[next[row >> shift]] = entry(row & ((1 << shift) - 1), col, weight);
+                next[row >> shift] += 1;
+            });
+            Ok((starts, cells))
+        });
+        let dealt = dealt.into_iter().collect::<Result<Vec<_>>>()?;
+        let pieces = |band: usize| {
+            dealt.iter().map(move |(starts, cells)| &cells.as_chunks::<2>().0[starts[band]..starts[band + 1]])
+        };
+
+        let lens = || (0..bands).map(|band| pieces(band).map(<[Entry]>::len).sum::<usize>());
+        let total = lens().sum();
+        let (mut offsets, mut columns, mut values) =
+            (vec![0; self.rows + 1], vec![0; total], Buffer::for_overwrite(total)?);
+        let outs = build::split(&mut columns, lens()).zip(build::split(&mut values, lens()));
+        let tasks = offsets[1..].chunks_mut(1 << shift).zip(outs).enumerate();
+        let kept = parallel::map(cx, work, tasks, |(band, (counts, (columns, values)))| {
+            sum_band(pieces(band), counts, columns, values)
+        });
+
+        let (mut from, mut to) = (0, 0);
+        for (len, kept) in lens().zip(kept) {
+            if from != to {
+                columns.copy_within(from..from + kept, to);
+                values.copy_within(from..from + kept, to);
+            }
+            (from, to) = (from + len, to + kept);
+        }
+        columns.truncate(to);
+        values.truncate(to);
+        (0..self.rows).for_each(|row| offsets[row + 1] += offsets[row]);
+        Ok(Csr::new(Pattern { cols: self.cols, offsets, columns }, values).into())
+    }
+}
+
+/// The bits of a row within its band and of a column, then a weight. Doubles, so that pooled buffers can hold it.
+type Entry = [f64; 2];
+
+fn entry(row: usize, col: usize, weight: f64) -> Entry {
+    [f64::from_bits((row as u64) << 32 | col as u64), weight]
+}
+
+/// Writes a band's non-zeros in order, and each row's number of them. Returns the total.
+fn sum_band<'a>(
+    pieces: impl Iterator<Item = &'a [Entry]> + Clone,
+    counts: &mut [usize],
+    columns: &mut [u32],
+    values: &mut [f64],
+) -> usize {
+    let row_of = |entry: &Entry| (entry[0].to_bits() >> 32) as usize;
+    pieces.clone().flatten().for_each(|entry| counts[row_of(entry)] += 1);
+    counts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+    let mut by_row = vec![(0u32, 0.0); values.len()];
+    for entry in pieces.flatten() {
+        let next = &mut counts[row_of(entry)];
+        by_row[*next] = (entry[0].to_bits() as u32, entry[1]);
+        *next += 1;
+    }
+    let (mut start, mut kept) = (0, 0);
+    for count in counts {
+        let (row, before) = (&mut by_row[start..*count], kept);
+        row.sort_by_key(|&(col, _)| col);
+        for cell in row.chunk_by(|a, b| a.0 == b.0) {
+            (columns[kept], values[kept]) = (cell[0].0, cell.iter().map(|&(_, weight)| weight).sum());
+            kept += usize::from(values[kept] != 0.0);
+        }
+        start = std::mem::replace(count, kept - before);
+    }
+    kept
+}
