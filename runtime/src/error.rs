@@ -17,6 +17,7 @@ struct Details {
     message: String,
     term: Option<TermId>,
     trace: Vec<Place>,
+    report: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +53,7 @@ impl Error {
 
     #[cold]
     pub fn of_kind(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), term: None, trace: Vec::new() }))
+        Self(Box::new(Details { kind, message: message.into(), term: None, trace: Vec::new(), report: None }))
     }
 
     pub fn kind(&self) -> ErrorKind {
@@ -70,6 +71,16 @@ impl Error {
     /// Adds the next place outward.
     pub fn at(mut self, place: Place) -> Self {
         self.0.trace.push(place);
+        self
+    }
+
+    /// The error as a command shows it: with its source line, where the script's text is at hand.
+    pub fn report(&self) -> String {
+        self.0.report.clone().unwrap_or_else(|| format!("error: {self}"))
+    }
+
+    pub fn with_report(mut self, report: String) -> Self {
+        self.0.report = Some(report);
         self
     }
 

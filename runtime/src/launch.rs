@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use crate::matrix::memory;
-use crate::{Context, Error, ErrorKind, Result, Sink};
+use crate::{Context, ErrorKind, Result, Sink};
 
 /// The heavy hitters that `--stats` lists.
 pub const HEAVY_HITTERS: usize = 10;
@@ -38,13 +38,13 @@ impl Launch {
         Ok(Context { sink: Sink::BufferedStdout, stats, ..Context::default() })
     }
 
-    /// Flushes the output, and reports the outcome and the statistics. `describe` words an error for the user.
-    pub fn finish(&self, cx: &Context, outcome: Result<()>, describe: impl Fn(&Error) -> String) -> ExitCode {
+    /// Flushes the output, and reports the outcome and the statistics.
+    pub fn finish(&self, cx: &Context, outcome: Result<()>) -> ExitCode {
         let flushed = cx.sink.flush();
         let mut report = String::new();
         let errors = [outcome.and(flushed), self.write_json(cx)].into_iter().filter_map(Result::err);
         for error in errors.filter(|error| error.kind() != ErrorKind::OutputClosed) {
-            report += &(describe(&error) + "\n");
+            report += &(error.report() + "\n");
         }
         let status = if report.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
         if let Some((hitters, stats)) = self.stats.zip(cx.stats.as_ref()) {
