@@ -1,1 +1,4 @@
 //! Fused, parallel, vectorised linear algebra.
+
+#[cfg(feature = "engine")]
+pub mod engine;

@@ -44,6 +44,7 @@ pub fn scalar(_: &Context, x: Value) -> Result<Value> {
 }
 
 /// A matrix or a number, as the input of a fused plan.
+#[inline]
 pub fn operand(x: &Value) -> Result<Operand<'_>> {
     match x {
         Value::Matrix(x) => Ok(Operand::Matrix(x)),
@@ -51,7 +52,8 @@ pub fn operand(x: &Value) -> Result<Operand<'_>> {
     }
 }
 
-fn into_operand(x: Value) -> Result<Operand<'static>> {
+#[inline]
+pub fn into_operand(x: Value) -> Result<Operand<'static>> {
     match x {
         Value::Matrix(x) => Ok(Operand::Owned(x)),
         other => number(&other),

@@ -6,7 +6,7 @@ use crate::{Result, bail};
 pub const MAX_CALL_DEPTH: usize = 10_000;
 
 /// The values of a `for` loop's variable.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Counter {
     next: i64,
     step: i64,

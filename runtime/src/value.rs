@@ -17,10 +17,11 @@ pub enum Value {
 macro_rules! accessors {
     ($($method:ident $variant:ident $wanted:literal,)*) => {
         impl Value {$(
+            #[inline]
             pub fn $method(&self) -> crate::Result<&$variant> {
                 match self {
                     Self::$variant(x) => Ok(x),
-                    other => crate::bail!("expected {}, found {}", $wanted, other.kind()),
+                    other => Err(other.is_not($wanted)),
                 }
             }
         )*}
@@ -35,6 +36,11 @@ accessors! {
 }
 
 impl Value {
+    #[cold]
+    fn is_not(&self, wanted: &str) -> crate::Error {
+        format!("expected {wanted}, found {}", self.kind()).into()
+    }
+
     /// For messages: "a matrix".
     pub fn kind(&self) -> &'static str {
         match self {
@@ -71,6 +77,7 @@ impl Value {
 macro_rules! value_from {
     ($($ty:ty => $variant:ident),*) => {$(
         impl From<$ty> for Value {
+            #[inline]
             fn from(x: $ty) -> Self {
                 Self::$variant(x.into())
             }

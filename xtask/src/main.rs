@@ -1,3 +1,51 @@
 //! The `fusedml` command.
 
-fn main() {}
+mod cli;
+mod config;
+mod run;
+mod systemds;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use fusedml::engine::refusal;
+use fusedml_runtime::{ErrorKind, Result, Sink};
+
+use crate::cli::{Cli, Command, Source};
+
+fn main() -> ExitCode {
+    let words = systemds::translate(std::env::args_os(), &Cli::command());
+    match execute(Cli::parse_from(words)) {
+        Ok(status) => status,
+        Err(error) if error.kind() == ErrorKind::OutputClosed => ExitCode::SUCCESS,
+        Err(error) => {
+            // With stderr closed there is nobody left to tell.
+            let _ = writeln!(std::io::stderr(), "{}", error.report());
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(Cli { command, mut common }: Cli) -> Result<ExitCode> {
+    config::apply(&mut common)?;
+    match command {
+        Command::Run { script, explain } => return run::run(&Source { script, common }, explain),
+        Command::Check { script } => {
+            let source = Source { script, common };
+            let options = fusedml_codegen::Options { late_arguments: true, ..source.options() };
+            fusedml_codegen::check(source.script()?, &mut source.loader(), &options).map_err(refusal)?;
+        }
+        Command::Completions { shell } => {
+            let mut text = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "fusedml", &mut text);
+            print(&String::from_utf8_lossy(&text))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes a command's result to stdout.
+fn print(text: &str) -> Result<()> {
+    Sink::Stdout.print(text.trim_end())
+}

@@ -134,6 +134,20 @@ pub fn checked_int(x: f64) -> Result<i64, String> {
     if x.abs() <= i64::MAX as f64 { Ok(x as i64) } else { Err(overflow(x)) }
 }
 
+impl BinaryOp {
+    /// The operator on two integers, where it gives one.
+    #[inline(always)]
+    pub fn on_ints(self, a: i64, b: i64) -> Result<i64, String> {
+        // Sums of such integers are exact in doubles, so the trip through them can be spared.
+        let small = (a.wrapping_add(1 << 52) | b.wrapping_add(1 << 52)) as u64 >> 53 == 0;
+        match self {
+            Self::Add if small => Ok(a + b),
+            Self::Sub if small => Ok(a - b),
+            _ => checked_int(self.apply(a as f64, b as f64)),
+        }
+    }
+}
+
 impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {

@@ -1,0 +1,152 @@
+//! The commands and their options.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use fusedml_codegen::fusion::{self, Selector};
+use fusedml_codegen::{FileLoader, Options, Script};
+use fusedml_runtime::launch::{self, Launch};
+
+/// Runs and compiles DML, with chains of matrix operators fused into single passes.
+#[derive(Parser)]
+#[command(name = "fusedml", version, after_help = crate::systemds::HELP)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a script now, compiling its hot kernels on the side
+    Run {
+        #[command(flatten)]
+        script: ScriptArgs,
+        /// Print the plan on stderr before running
+        #[arg(long, value_name = "TYPE", num_args = 0..=1, require_equals = true, default_missing_value = "runtime")]
+        explain: Option<Explain>,
+    },
+    /// Report a script's mistakes without running it
+    Check {
+        #[command(flatten)]
+        script: ScriptArgs,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// SystemDS's names for the stages.
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub enum Explain {
+    #[value(alias = "recompile_hops")]
+    Hops,
+    #[value(alias = "codegen_recompile")]
+    Codegen,
+    #[value(alias = "recompile_runtime")]
+    Runtime,
+}
+
+#[derive(Args, Clone)]
+pub struct ScriptArgs {
+    /// The DML file
+    #[arg(value_name = "SCRIPT", value_hint = ValueHint::FilePath)]
+    pub path: PathBuf,
+    /// Values for the script's `$name` arguments
+    #[arg(value_name = "NAME=VALUE", value_parser = parse_argument)]
+    pub arguments: Vec<(String, String)>,
+    /// Stands in for the file's contents: SystemDS's `-s`.
+    #[arg(long, hide = true)]
+    text: Option<String>,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Options for any script")]
+pub struct Common {
+    /// Where DML-bodied builtins and sourced scripts are found [default: FUSEDML_LIB, SYSTEMDS_JAR_FILE or SYSTEMDS_ROOT]
+    #[arg(long, global = true, value_name = "DIR|JAR", value_parser = parse_library)]
+    pub lib: Vec<PathBuf>,
+    /// A library function that `eval` may call though no string literal names it
+    #[arg(long, global = true, value_name = "NAME")]
+    pub keep: Vec<String>,
+    /// How many threads compute [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = launch::parse_threads)]
+    pub threads: Option<NonZeroUsize>,
+    /// The most that matrices may hold, such as 500M or 8GiB [default: nine tenths of memory]
+    #[arg(long, global = true, value_name = "BYTES", value_parser = launch::parse_bytes)]
+    pub memory: Option<usize>,
+    /// Let a sparse matrix's absent cells absorb NaN and infinities, with no check
+    #[arg(long, global = true)]
+    pub skip_zeros: bool,
+    /// How fused plans are chosen: cost, cost-v1, all, no-redundancy or off [default: cost]
+    #[arg(long, global = true, value_name = "SELECTOR")]
+    pub fusion: Option<Selector>,
+    /// Leave out the rewrites and whole-program passes
+    #[arg(long, global = true)]
+    pub no_optimize: bool,
+    /// Make unseeded `rand` and `sample` repeat from run to run
+    #[arg(long, global = true, value_name = "N", allow_negative_numbers = true)]
+    pub seed: Option<i64>,
+    /// Print a table of statistics on stderr, with N heavy hitters
+    #[arg(long, global = true, value_name = "N", num_args = 0..=1, require_equals = true)]
+    pub stats: Option<Option<usize>>,
+    /// Write the statistics as JSON
+    #[arg(long, global = true, value_name = "FILE")]
+    pub stats_json: Option<PathBuf>,
+    /// Take defaults from a SystemDS configuration file
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+/// A script, and all that says how to compile it.
+pub struct Source {
+    pub script: ScriptArgs,
+    pub common: Common,
+}
+
+impl Source {
+    pub fn script(&self) -> Result<Script, String> {
+        match &self.script.text {
+            Some(text) => Ok(Script::new(self.script.path.to_string_lossy(), text)),
+            None => Script::read(&self.script.path).map_err(|cause| cause.to_string()),
+        }
+    }
+
+    pub fn loader(&self) -> FileLoader {
+        if !self.common.lib.is_empty() {
+            return FileLoader::new(&self.common.lib);
+        }
+        let variables = ["FUSEDML_LIB", "SYSTEMDS_JAR_FILE", "SYSTEMDS_ROOT"].into_iter().filter_map(std::env::var_os);
+        let first = variables.filter(|paths| !paths.is_empty()).take(1);
+        FileLoader::new(first.flat_map(|paths| std::env::split_paths(&paths).collect::<Vec<_>>()))
+    }
+
+    pub fn options(&self) -> Options {
+        let Common { keep, fusion, memory, no_optimize, .. } = self.common.clone();
+        Options {
+            arguments: self.script.arguments.iter().cloned().collect(),
+            keep,
+            optimize: !no_optimize,
+            fusion: fusion::Options { selector: fusion.unwrap_or_default(), memory: memory.map(|bytes| bytes as u64) },
+            ..Options::default()
+        }
+    }
+}
+
+impl Common {
+    pub fn launch(&self) -> Launch {
+        let stats = self.stats.map(|hitters| hitters.unwrap_or(launch::HEAVY_HITTERS));
+        Launch { threads: self.threads, memory: self.memory, stats, stats_json: self.stats_json.clone() }
+    }
+}
+
+fn parse_argument(word: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = word.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
+fn parse_library(path: &str) -> std::io::Result<PathBuf> {
+    std::fs::metadata(path).map(|_| path.into())
+}

@@ -1,0 +1,86 @@
+//! Rewrites SystemDS's command line into ours, so that one parser serves both and they can be mixed.
+
+use std::ffi::{OsStr, OsString};
+
+use clap::{Command, ValueEnum};
+use fusedml_runtime::Sink;
+
+use crate::cli::Explain;
+
+pub const HELP: &str = "SystemDS's spelling of `run` works too:
+  fusedml [-f] SCRIPT | -s TEXT  [-nvargs NAME=VALUE ...] [-args VALUE ...]
+          [-stats [N]] [-explain [TYPE]] [-config FILE] [-seed N] [-exec MODE] [-debug]";
+
+/// The program's name, then the command, the options and the positional words.
+pub fn translate(words: impl Iterator<Item = OsString>, cli: &Command) -> Vec<OsString> {
+    let mut words = words.peekable();
+    let mut line = Vec::from_iter(words.next());
+    let (mut script, mut options, mut positional, mut numbered) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    while let Some(word) = words.next() {
+        let mut value_if = |fits: fn(&str) -> bool| words.next_if(|next| fits(&next.to_string_lossy()));
+        match &*word.to_string_lossy() {
+            "--" => positional.extend(&mut words),
+            "-f" => script.extend(words.next()),
+            "-s" => {
+                script.push("<text>".into());
+                options.push(option("--text", words.next()));
+            }
+            "-nvargs" | "--nvargs" | "-debug" | "--debug" => {}
+            "-args" | "--args" => {
+                while let Some(value) = value_if(|next| !is_option(next)) {
+                    numbered.push(option(&(numbered.len() + 1).to_string(), Some(value)));
+                }
+            }
+            "-stats" | "--stats" | "-mem" => options.push(option("--stats", value_if(|n| n.parse::<u32>().is_ok()))),
+            "-explain" | "--explain" => {
+                let stage = value_if(|stage| Explain::from_str(stage, true).is_ok());
+                options.push(option("--explain", stage.map(|stage| stage.to_ascii_lowercase())));
+            }
+            "-exec" | "--exec" => {
+                if let Some(mode) = words.next().filter(|mode| !is_local(mode)) {
+                    Sink::Stdout.warn(&format!("`-exec {}` is ignored: scripts run on this machine", mode.display()));
+                }
+            }
+            name @ ("-config" | "-seed") => options.push(option(&format!("-{name}"), words.next())),
+            "-help" => options.push("--help".into()),
+            name if takes_value(cli, name) => options.extend([word.clone()].into_iter().chain(words.next())),
+            name if is_option(name) => options.push(word),
+            _ => positional.push(word),
+        }
+    }
+    if positional.first().is_some_and(|first| first == "help" || cli.find_subcommand(first).is_some()) {
+        line.push(positional.remove(0));
+    } else if !(script.is_empty() && positional.is_empty()) {
+        line.push("run".into());
+    }
+    let positional = [script, positional, numbered].concat();
+    // A subcommand of a subcommand must come before any `--`.
+    let separator = positional.iter().any(|word| word.as_encoded_bytes().starts_with(b"-")).then(|| "--".into());
+    match separator {
+        Some(separator) => [line, options, vec![separator], positional].concat(),
+        None => [line, positional, options].concat(),
+    }
+}
+
+fn option(name: &str, value: Option<OsString>) -> OsString {
+    let value = value.into_iter().flat_map(|value| ["=".into(), value]);
+    [name.into()].into_iter().chain(value).collect()
+}
+
+fn is_option(word: &str) -> bool {
+    word.len() > 1 && word.starts_with('-') && word.parse::<f64>().is_err()
+}
+
+fn is_local(mode: &OsStr) -> bool {
+    mode.eq_ignore_ascii_case("singlenode") || mode.eq_ignore_ascii_case("hybrid")
+}
+
+/// Whether the word is one of our options, and the next word its value.
+fn takes_value(command: &Command, word: &str) -> bool {
+    let is_word = |arg: &&clap::Arg| {
+        let (long, short) = (arg.get_long().map(|name| format!("--{name}")), arg.get_short().map(|c| format!("-{c}")));
+        long.into_iter().chain(short).any(|spelling| spelling == word)
+    };
+    command.get_arguments().find(is_word).is_some_and(|arg| arg.get_action().takes_values())
+        || command.get_subcommands().any(|subcommand| takes_value(subcommand, word))
+}
