@@ -1,12 +1,27 @@
-//! The fusion planner: puts every operator on matrices into an [`Op::Fused`].
+//! The fusion planner: puts every operator on matrices into an [`Op::Fused`](crate::ir::Op::Fused).
+//!
+//! It works on blocks: the parts of a region between readings of the clock. For each, [`graph`] builds the DAG,
+//! [`estimate`] sizes it, [`memo`] lists the partial plans that each [`template`] allows, and [`select`] chooses
+//! among them, with [`group`] forming passes and [`cost`] pricing them. Then [`extract`] writes each pass as a plan.
+
+mod classes;
+mod cleanup;
+pub(crate) mod cost;
+pub(crate) mod estimate;
+pub(crate) mod extract;
+pub(crate) mod graph;
+mod group;
+pub(crate) mod memo;
+mod select;
+mod template;
 
 use std::fmt;
 use std::str::FromStr;
 
-use fusedml_kernel::plan::Literal;
-use fusedml_kernel::{Plan, Term};
-
-use crate::ir::{Function, Fused, NodeId, Op, Program, Type};
+use self::extract::{Pass, Step};
+use self::graph::Graph;
+use crate::builtins::Effect;
+use crate::ir::{Function, Op, Program, RegionId};
 
 /// How the planner chooses among the plans that the templates allow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -57,7 +72,7 @@ impl FromStr for Selector {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Options {
     pub selector: Selector,
-    /// The bytes that matrices may take. Plans that store a larger intermediate are chosen last.
+    /// The bytes that matrices may take. An intermediate of more than half that is stored only if it must be.
     pub memory: Option<u64>,
 }
 
@@ -69,54 +84,59 @@ pub fn run(program: &mut Program, options: &Options) {
 }
 
 /// Plans one function, as after its stamps have been refined.
-pub fn run_function(function: &mut Function, _options: &Options) {
-    for node in function.nodes.keys() {
-        if let Some((fused, args)) = alone(function, node) {
-            function.nodes[node].op = Op::Fused(Box::new(fused));
-            function.nodes[node].args = args;
+pub fn run_function(function: &mut Function, options: &Options) {
+    let mut regions = Vec::new();
+    plan(function, options, |region, _, steps| regions.push((region, steps)));
+    regions.iter().for_each(|(region, _)| function[*region].nodes.clear());
+    for (region, step) in
+        regions.into_iter().flat_map(|(region, steps)| steps.into_iter().map(move |step| (region, step)))
+    {
+        let node = match step {
+            Step::Keep(node) => node,
+            Step::Pass(pass) => {
+                let Pass { node, fused, args, results, .. } = *pass;
+                results.iter().for_each(|&result| function[result].node = Some(node));
+                let target = &mut function[node];
+                (target.op, target.args, target.results) = (Op::Fused(Box::new(fused)), args, results);
+                node
+            }
+        };
+        function[region].nodes.push(node);
+    }
+    drop_unused_literals(function);
+}
+
+/// One block, and what the planner knows of each of its hops.
+pub(crate) struct Block<'a> {
+    pub function: &'a Function,
+    pub options: &'a Options,
+    pub graph: Graph,
+    pub sizes: Vec<estimate::Size>,
+    pub memo: Vec<memo::Row>,
+}
+
+/// Visits each block with the steps that are to replace it, region by region and in order.
+pub(crate) fn plan(function: &Function, options: &Options, mut visit: impl FnMut(RegionId, &Block, Vec<Step>)) {
+    let uses = function.use_counts();
+    for region in function.regions_within(function.body) {
+        for nodes in function[region].nodes.split_inclusive(|&node| function.effect(node) == Effect::Clock) {
+            let mut graph = Graph::new(function, nodes, &uses);
+            let sizes = estimate::sizes(function, &mut graph);
+            let mut block = Block { function, options, graph, sizes, memo: Vec::new() };
+            block.explore();
+            let steps = block.steps(select::select(&block));
+            visit(region, &block, steps);
         }
     }
 }
 
-fn alone(function: &Function, id: NodeId) -> Option<(Fused, smallvec::SmallVec<[crate::ir::ValueId; 4]>)> {
-    let node = &function.nodes[id];
-    let types = || node.args.iter().map(|&arg| function.values[arg].stamp.ty);
-    let numeric = |ty| matches!(ty, Type::Matrix | Type::Bool | Type::Int | Type::Double | Type::Number);
-    let on_matrices = types().any(|ty| ty == Type::Matrix) && types().all(numeric);
-    if !on_matrices && !matches!(node.op, Op::Fill | Op::Seq) {
-        return None;
-    }
-    let mut fused = Fused { plan: Plan::default(), template: None, origins: Vec::new() };
-    let mut inputs = smallvec::SmallVec::new();
-    let mut terms = Vec::new();
-    for &arg in node.args.iter().filter(|&&arg| function.values[arg].stamp.ty != Type::Null) {
-        let stamp = &function.values[arg].stamp;
-        let literal = stamp.constant.as_ref().filter(|_| stamp.ty != Type::Matrix).and_then(|x| x.to_double().ok());
-        let term = literal.map(|x| Term::Const(Literal(x))).unwrap_or_else(|| {
-            Term::Input(inputs.iter().position(|&input| input == arg).unwrap_or_else(|| {
-                inputs.push(arg);
-                inputs.len() - 1
-            }) as u32)
+/// Plans hold their own literals.
+fn drop_unused_literals(function: &mut Function) {
+    let uses = function.use_counts();
+    for region in function.regions_within(function.body) {
+        function.regions[region].nodes.retain(|&node| {
+            let node = &function.nodes[node];
+            !matches!(node.op, Op::Const(_) | Op::Null) || uses[node.results[0]] > 0
         });
-        let known = fused.plan.terms.iter().position(|&known| known == term);
-        terms.push(known.map(|at| at as u32).unwrap_or_else(|| {
-            fused.origins.push((Some(arg), node.place));
-            fused.plan.push(term)
-        }));
     }
-    let term = match node.op {
-        Op::Unary(op) => Term::Unary(op, terms[0]),
-        Op::Binary(op) => Term::Binary(op, terms[0], terms[1]),
-        Op::Select => Term::Select(terms[0], terms[1], terms[2]),
-        Op::Aggregate(op, axis) => Term::Aggregate(op, axis, terms[0]),
-        Op::MatMul => Term::MatMul(terms[0], terms[1]),
-        Op::Transpose => Term::Transpose(terms[0]),
-        Op::Fill => Term::Fill { value: terms[0], rows: terms[1], cols: terms[2] },
-        Op::Seq => Term::Seq { from: terms[0], to: terms[1], step: terms.get(2).copied() },
-        _ => return None,
-    };
-    let output = fused.plan.push(term);
-    fused.plan.outputs.push(output);
-    fused.origins.push((Some(node.results[0]), node.place));
-    Some((fused, inputs))
 }
