@@ -2,6 +2,7 @@
 
 pub mod builtins;
 pub mod diagnostic;
+pub mod emit;
 pub mod fusion;
 pub mod ir;
 pub mod loader;

@@ -38,6 +38,8 @@ impl Settings {
 pub struct Context {
     pub settings: Settings,
     pub sink: Sink,
+    /// The text of an executable's `$name` arguments.
+    pub arguments: std::collections::BTreeMap<String, String>,
     /// None unless statistics were asked for.
     pub stats: Option<Arc<Stats>>,
 }

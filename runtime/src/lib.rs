@@ -1,12 +1,15 @@
 //! Matrices, builtins and fused passes: all that a compiled DML program links.
 
 pub mod builtins;
+#[doc(hidden)]
+pub mod compiled;
 mod context;
 pub mod dynamic;
 mod error;
 pub mod flow;
 pub mod frame;
 pub mod fused;
+pub mod interop;
 pub mod launch;
 pub mod list;
 pub mod matrix;

@@ -81,6 +81,15 @@ impl Stats {
         Timer { stats: self, site, start: Instant::now() }
     }
 
+    pub(crate) fn charge(&self, site: &Site, time: Duration) {
+        let mut sites = self.sites.lock().unwrap_or_else(PoisonError::into_inner);
+        let usage = match sites.get_mut(site) {
+            Some(usage) => usage,
+            None => sites.entry(site.clone()).or_default(),
+        };
+        *usage = Usage { calls: usage.calls + 1, time: usage.time + time };
+    }
+
     /// Every site that ran, the slowest first.
     pub fn heavy_hitters(&self) -> Vec<(Site, Usage)> {
         let mut sites = Vec::from_iter(self.sites.lock().unwrap_or_else(PoisonError::into_inner).clone());
@@ -135,13 +144,7 @@ impl Stats {
 
 impl Drop for Timer<'_> {
     fn drop(&mut self) {
-        let time = self.start.elapsed();
-        let mut sites = self.stats.sites.lock().unwrap_or_else(PoisonError::into_inner);
-        let usage = match sites.get_mut(self.site) {
-            Some(usage) => usage,
-            None => sites.entry(self.site.clone()).or_default(),
-        };
-        *usage = Usage { calls: usage.calls + 1, time: usage.time + time };
+        self.stats.charge(self.site, self.start.elapsed());
     }
 }
 

@@ -80,7 +80,7 @@ pub fn set_cell(x: &mut Matrix, row: i64, col: i64, value: f64) -> Result<()> {
 }
 
 #[inline]
-fn cell((rows, cols): (usize, usize), row: i64, col: i64) -> Result<(usize, usize)> {
+pub(crate) fn cell((rows, cols): (usize, usize), row: i64, col: i64) -> Result<(usize, usize)> {
     #[cold]
     fn outside(row: i64, col: i64, rows: usize, cols: usize) -> Error {
         Error::new(format!("the cell [{row}, {col}] is outside the {rows} x {cols} matrix"))

@@ -1,0 +1,141 @@
+//! A fused operator of emitted code: a `static` that holds its plan as data.
+
+use std::sync::OnceLock;
+
+use fusedml_kernel::plan::Template;
+use fusedml_kernel::{Axis, Plan, Term, TermId};
+use smallvec::SmallVec;
+
+use super::place::{Site, Timed, locate};
+use crate::fused::{Operand, Operator, Output};
+use crate::interop::{CowMatrix, Float};
+use crate::{Context, Error, Matrix, Result};
+
+pub struct KernelPlan {
+    /// What the statistics call it.
+    pub label: &'static str,
+    pub template: Option<Template>,
+    pub terms: &'static [Term],
+    pub outputs: &'static [TermId],
+    pub place: Site,
+    /// The terms that can fail, and come from another place.
+    pub term_places: &'static [(TermId, Site)],
+}
+
+pub struct Kernel {
+    plan: KernelPlan,
+    operator: OnceLock<Operator>,
+}
+
+impl Kernel {
+    pub const fn new(plan: KernelPlan) -> Self {
+        Self { plan, operator: OnceLock::new() }
+    }
+
+    pub fn run<const N: usize, const M: usize>(&self, cx: &Context, mut inputs: [Operand; N]) -> Result<[Output; M]> {
+        let mut outputs = std::array::from_fn(|_| Output::default());
+        self.call(cx, &mut inputs, &mut outputs)?;
+        Ok(outputs)
+    }
+
+    /// [`Self::run`], for one result that is a matrix.
+    #[inline(never)]
+    pub fn matrix<const N: usize>(&self, cx: &Context, inputs: [Operand; N]) -> Result<Matrix> {
+        self.run(cx, inputs).map(|[output]| output.into_matrix())
+    }
+
+    /// [`Self::run`], for one result that is a number.
+    #[inline(never)]
+    pub fn scalar<const N: usize>(&self, cx: &Context, inputs: [Operand; N]) -> Result<f64> {
+        self.run(cx, inputs).map(|[output]| output.into_scalar())
+    }
+
+    /// [`Self::run`], on a caller's arrays.
+    pub fn apply<T: Float, const N: usize, const M: usize>(
+        &self,
+        cx: &Context,
+        inputs: [CowMatrix<T>; N],
+    ) -> Result<[CowMatrix<'static, T>; M]> {
+        let mut unoriented = [false; M];
+        if inputs.iter().any(|input| input.unoriented) {
+            self.check_broadcasts(&inputs.each_ref().map(|input| (input.shape(), input.unoriented)), &mut unoriented)?;
+        }
+        let mut operands = [const { Operand::Scalar(0.0) }; N];
+        for (operand, input) in operands.iter_mut().zip(inputs) {
+            *operand = input.into_operand()?;
+        }
+        let mut outputs = std::array::from_fn(|_| Output::default());
+        self.call(cx, &mut operands, &mut outputs)?;
+        let mut results = outputs.map(CowMatrix::from);
+        results.iter_mut().zip(unoriented).for_each(|(result, unoriented)| result.unoriented = unoriented);
+        Ok(results)
+    }
+
+    #[inline]
+    fn call<T: Float>(&self, cx: &Context, inputs: &mut [Operand<T>], outputs: &mut [Output<T>]) -> Result<()> {
+        let timed = Timed::new(cx, self.plan.label, self.plan.template, self.plan.place);
+        let outcome = T::run(self.operator(), cx, inputs, outputs);
+        timed.charge();
+        outcome.map_err(|error| self.locate(error))
+    }
+
+    fn operator(&self) -> &Operator {
+        let KernelPlan { terms, outputs, .. } = self.plan;
+        self.operator.get_or_init(|| Operator::new(Plan { terms: terms.to_vec(), outputs: outputs.to_vec() }))
+    }
+
+    #[cold]
+    fn locate(&self, error: Error) -> Error {
+        let own = self.plan.term_places.iter().find(|(term, _)| Some(*term) == error.term());
+        let (source, line, column) = own.map_or(self.plan.place, |(_, place)| *place);
+        locate(error, source, line, column)
+    }
+
+    /// DML would broadcast a one-dimensional input as a column and ndarray as a row, so neither is guessed.
+    /// Marks the outputs that follow cell by cell from such an input.
+    fn check_broadcasts(&self, inputs: &[((usize, usize), bool)], outputs: &mut [bool]) -> Result<()> {
+        /// Whether a term has several rows and several columns; `false` where its bounds' values decide.
+        #[derive(Clone, Copy, Default)]
+        struct Spread {
+            tall: bool,
+            wide: bool,
+            unoriented: bool,
+        }
+        let mut terms = SmallVec::<[Spread; 32]>::new();
+        for &term in self.plan.terms {
+            let of = |id: TermId| terms[id as usize];
+            let shaped = |tall, wide| Spread { tall, wide, unoriented: false };
+            let spread = match term {
+                Term::Input(at) => {
+                    let ((rows, cols), unoriented) = inputs[at as usize];
+                    Spread { tall: rows > 1, wide: cols > 1, unoriented }
+                }
+                Term::Const(_) => Spread::default(),
+                Term::Aggregate(_, axis, x) => shaped(axis == Axis::Row && of(x).tall, axis == Axis::Col && of(x).wide),
+                Term::MatMul(a, b) => shaped(of(a).tall, of(b).wide),
+                Term::Transpose(x) => shaped(of(x).wide, of(x).tall),
+                Term::Cbind(a, _) => shaped(of(a).tall, true),
+                Term::Rows { x, first, last } => shaped(first != last, of(x).wide),
+                Term::Cols { x, first, last } => shaped(of(x).tall, first != last),
+                Term::Fill { .. } | Term::Seq { .. } => shaped(true, false),
+                Term::Unary(..) | Term::Binary(..) | Term::Select(..) => {
+                    term.operands().map(of).fold(Spread::default(), |a, b| Spread {
+                        tall: a.tall | b.tall,
+                        wide: a.wide | b.wide,
+                        unoriented: a.unoriented | b.unoriented,
+                    })
+                }
+            };
+            if spread.unoriented && spread.wide {
+                let error = Error::new(
+                    "a one-dimensional input would be broadcast over several columns: \
+                     annotate it as `column` or `row`, or wrap it in `Column` or `Row`",
+                );
+                return Err(self.locate(error.in_term(terms.len() as TermId)));
+            }
+            terms.push(spread);
+        }
+        outputs.iter_mut().zip(self.plan.outputs).for_each(|(output, &id)| *output = terms[id as usize].unoriented);
+        Ok(())
+    }
+}

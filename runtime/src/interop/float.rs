@@ -1,0 +1,54 @@
+//! The element types of a caller's arrays.
+
+use crate::fused::{Operand, Operator, Output};
+use crate::matrix::{Buffer, Csr, Dense};
+use crate::{Context, Element, Matrix, Result, Storage};
+
+/// `f64` or `f32`. Fused passes work in this type, and builtins in `f64`.
+///
+/// Its methods are not generic, so the passes are compiled once, here, and never in the caller's crate.
+pub trait Float: Element {
+    #[doc(hidden)]
+    fn run(pass: &Operator, cx: &Context, inputs: &mut [Operand<Self>], outputs: &mut [Output<Self>]) -> Result<()>;
+    #[doc(hidden)]
+    fn widen(x: Matrix<Self>) -> Result<Matrix>;
+    #[doc(hidden)]
+    fn narrow(x: Matrix) -> Result<Matrix<Self>>;
+}
+
+macro_rules! float {
+    ($($ty:ty: $convert:expr),*) => {$(
+        impl Float for $ty {
+            #[inline(never)]
+            fn run(pass: &Operator, cx: &Context, inputs: &mut [Operand<Self>], out: &mut [Output<Self>]) -> Result<()> {
+                pass.run(cx, inputs, out)
+            }
+
+            fn widen(x: Matrix<Self>) -> Result<Matrix> {
+                $convert(x)
+            }
+
+            fn narrow(x: Matrix) -> Result<Matrix<Self>> {
+                $convert(x)
+            }
+        }
+    )*};
+}
+
+float!(f64: Ok, f32: convert);
+
+fn convert<From: Element, To: Element>(x: Matrix<From>) -> Result<Matrix<To>> {
+    let cast = |cells: &[From]| -> Result<Buffer<To>> {
+        let mut buffer = Buffer::for_overwrite(cells.len())?;
+        buffer.iter_mut().zip(cells).for_each(|(to, from)| *to = To::from_f64(from.to_f64()));
+        Ok(buffer)
+    };
+    Ok(match x.storage() {
+        Storage::Dense(x) => Dense::new(x.rows(), x.cols(), cast(x.values())?).into(),
+        Storage::Sparse(x) => {
+            // A tiny value may round to a zero, which a `Csr` does not store.
+            let converted = Csr::new(x.pattern().clone(), cast(x.values())?);
+            super::cow::copy_sparse(converted.view())?.into()
+        }
+    })
+}
