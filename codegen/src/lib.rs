@@ -3,6 +3,7 @@
 pub mod builtins;
 pub mod diagnostic;
 pub mod emit;
+pub mod explain;
 pub mod fusion;
 pub mod ir;
 pub mod loader;

@@ -15,7 +15,7 @@ const GUESSED_WIDTH: f64 = 100.0;
 /// For an input of unknown density that masks a product.
 const GUESSED_MASK_DENSITY: f64 = 0.01;
 /// The runtime stores a matrix sparse below this density.
-pub(super) const SPARSE: f64 = 0.2;
+pub(crate) const SPARSE: f64 = 0.2;
 /// How many times its operands' bytes make a result "far larger".
 const FAR_LARGER: f64 = 4.0;
 

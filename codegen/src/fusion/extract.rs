@@ -102,11 +102,11 @@ impl Block<'_> {
         }
     }
 
-    /// What the block's operators would cost, one to a pass.
-    pub(crate) fn unfused_costs(&self) -> Vec<Cost> {
+    /// What each operator would cost in a pass of its own.
+    pub(crate) fn unfused_costs(&self) -> impl Iterator<Item = (HopId, Cost)> {
         let mut meter = Meter::new(self);
-        let is_computed = |&id: &HopId| !matches!(self.graph[id].kind, Kind::Leaf | Kind::Opaque);
-        (0..self.graph.hops.len()).filter(is_computed).map(|id| meter.pass(&[id], &[id])).collect()
+        let operators = (0..self.graph.hops.len()).filter(|&id| self.graph[id].kind.is_operator());
+        operators.map(move |id| (id, meter.pass(&[id], &[id])))
     }
 
     fn pass(&self, last: HopId, group: Group) -> Pass {
@@ -176,7 +176,7 @@ impl Block<'_> {
     /// The most specific template whose memo entries cover the pass.
     fn template(&self, group: &Group) -> Option<Template> {
         let members = &group.members;
-        if matches!(members[..], [only] if !matches!(self.graph[only].kind, Kind::Contraction | Kind::Expansion)) {
+        if members.len() == 1 {
             return None;
         }
         let mut templates: FxHashMap<HopId, Templates> = FxHashMap::default();

@@ -96,6 +96,7 @@ impl Graph {
             opaque_source: FxHashMap::default(),
             cell_readers: FxHashMap::default(),
             last_effect: None,
+            last_draw: None,
             last_fence: None,
         };
         for &node in nodes {
@@ -162,6 +163,8 @@ struct Builder<'a> {
     /// What has read a part of each matrix since it might last have been updated.
     cell_readers: FxHashMap<ValueId, Vec<HopId>>,
     last_effect: Option<HopId>,
+    /// Unseeded draws keep their order, for a run with one seed to repeat under any plan.
+    last_draw: Option<HopId>,
     /// The last loop. Nothing moves above one, where it would hold memory for an unknown time.
     last_fence: Option<HopId>,
 }
@@ -173,10 +176,13 @@ impl Builder<'_> {
         if matches!(node.op, Op::Const(_) | Op::Null) {
             return self.graph.constants.push(id);
         }
-        let is_effect = function.effect(id) >= Effect::Ordered;
+        let effect = function.effect(id);
+        let (is_effect, may_draw) = (effect >= Effect::Ordered, effect >= Effect::Random);
         let is_fence = node.op.loop_body().is_some();
         let stays_below_effects = is_effect || function.can_fail(id);
-        let anchors = self.last_fence.into_iter().chain(self.last_effect.filter(|_| stays_below_effects)).collect();
+        let anchors =
+            [self.last_fence, self.last_effect.filter(|_| stays_below_effects), self.last_draw.filter(|_| may_draw)];
+        let anchors = anchors.into_iter().flatten().collect();
         let hop = match classify(function, id) {
             Kind::Opaque => self.add_opaque(id, anchors),
             kind => self.add_operator(id, kind, anchors),
@@ -185,6 +191,7 @@ impl Builder<'_> {
             self.cell_readers.entry(node.args[0]).or_default().push(hop);
         }
         self.last_effect = is_effect.then_some(hop).or(self.last_effect);
+        self.last_draw = may_draw.then_some(hop).or(self.last_draw);
         self.last_fence = is_fence.then_some(hop).or(self.last_fence);
     }
 

@@ -64,9 +64,18 @@ impl FromStr for Selector {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let known = Self::ALL.into_iter().find(|selector| selector.name() == name);
-        known.ok_or_else(|| format!("`{name}` is not one of {}", Self::ALL.map(Self::name).join(", ")))
+        by_name(name, Self::ALL, Self::name)
     }
+}
+
+/// Parses the value of an option.
+pub(crate) fn by_name<T: Copy, const N: usize>(
+    name: &str,
+    all: [T; N],
+    name_of: fn(T) -> &'static str,
+) -> Result<T, String> {
+    let known = all.into_iter().find(|&choice| name_of(choice) == name);
+    known.ok_or_else(|| format!("`{name}` is not one of {}", all.map(name_of).join(", ")))
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
