@@ -10,6 +10,8 @@ pub mod flow;
 pub mod frame;
 pub mod fused;
 pub mod interop;
+#[cfg(feature = "io")]
+pub mod io;
 pub mod launch;
 pub mod list;
 pub mod matrix;

@@ -16,6 +16,8 @@ mod control;
 mod matrix;
 mod rules;
 #[macro_use]
+mod files;
+#[macro_use]
 mod values;
 
 use std::sync::LazyLock;
@@ -91,7 +93,7 @@ pub enum Effect {
 #[doc(hidden)]
 macro_rules! for_each_builtin {
     ($declare:ident) => {
-        [control_builtins!($declare), value_builtins!($declare), matrix_builtins!($declare)]
+        [control_builtins!($declare), value_builtins!($declare), file_builtins!($declare), matrix_builtins!($declare)]
     };
 }
 

@@ -74,3 +74,18 @@ pub fn table(args: &[&Stamp], results: &mut [Stamp]) {
     let entries = args[..2].iter().filter(|x| x.ty == Type::Matrix).find_map(|x| cells(x));
     results[0].density = entries.zip(cells(&results[0])).map(|(entries, cells)| (entries / cells.max(1.0)).min(1.0));
 }
+
+/// The arguments start `(path, data_type, value_type)`.
+pub fn read(args: &[&Stamp], results: &mut [Stamp]) {
+    let text = |at: usize| args[at].constant.as_ref().map(|text| text.to_text().to_ascii_lowercase());
+    results[0].ty = match (text(1).as_deref(), text(2).as_deref()) {
+        (Some("matrix"), _) => Type::Matrix,
+        (Some("frame"), _) => Type::Frame,
+        (Some("scalar"), Some("double")) => Type::Double,
+        (Some("scalar"), Some("int")) => Type::Int,
+        (Some("scalar"), Some("boolean")) => Type::Bool,
+        (Some("scalar"), Some("string")) => Type::Str,
+        (Some("scalar"), _) => Type::Scalar,
+        _ => Type::Any,
+    };
+}

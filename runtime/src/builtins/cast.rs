@@ -19,7 +19,7 @@ pub fn as_scalar(_: &Context, x: &Value) -> Result<Value> {
 pub fn as_matrix(cx: &Context, x: &Value) -> Result<Matrix> {
     match unwrapped(x) {
         Value::Matrix(x) => Ok(x.clone()),
-        Value::Frame(frame) => frame.to_matrix(cx, 0.0),
+        Value::Frame(frame) => frame.to_matrix(cx),
         Value::List(list) => {
             let cells = list.entries().iter().map(Value::to_double).collect::<Result<_>>()?;
             Ok(Dense::from_vec(list.len(), 1, cells).into())
@@ -45,7 +45,7 @@ pub fn as_frame(cx: &Context, x: &Value, names: Option<&Value>) -> Result<Frame>
         }
     };
     let Some(names) = names else { return Ok(frame) };
-    let names = names.list()?.entries().iter().map(|name| Ok(name.scalar()?.to_text())).collect::<Result<Vec<_>>>()?;
+    let names = super::list::texts(names)?;
     if names.len() != frame.cols() {
         bail!("as.frame was given {} names for {} columns", names.len(), frame.cols());
     }

@@ -29,3 +29,9 @@ pub fn length(_: &Context, x: &Value) -> Result<i64> {
     };
     Ok((rows as i64).saturating_mul(cols as i64))
 }
+
+/// A scalar, or each entry of a list, as a string.
+pub(super) fn texts(value: &Value) -> Result<Vec<String>> {
+    let entries = value.list().map_or(std::slice::from_ref(value), List::entries);
+    entries.iter().map(|entry| Ok(entry.scalar()?.to_string())).collect()
+}

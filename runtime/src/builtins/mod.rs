@@ -5,6 +5,8 @@ pub mod bind;
 mod build;
 pub mod cast;
 pub mod control;
+#[cfg(feature = "io")]
+pub mod files;
 pub mod index;
 pub mod list;
 pub mod parfor;

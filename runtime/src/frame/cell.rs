@@ -33,7 +33,8 @@ impl CellType {
     }
 
     pub fn parse(name: &str) -> Result<Self> {
-        Ok(match name.trim().to_ascii_uppercase().as_str() {
+        // `detectSchema` marks a column that has missing cells.
+        Ok(match name.trim().trim_end_matches("·n").to_ascii_uppercase().as_str() {
             "BOOLEAN" => Self::Boolean,
             "INT32" | "UINT8" | "UINT4" => Self::Int32,
             "INT64" | "INT" => Self::Int64,
@@ -48,7 +49,7 @@ impl CellType {
     /// The narrowest type that holds the values of both.
     pub fn join(self, other: Self) -> Self {
         match (self.min(other), self.max(other)) {
-            (Self::Int64, Self::Fp32) => Self::Fp64,
+            (Self::Int32 | Self::Int64, Self::Fp32) => Self::Fp64,
             (narrow, Self::Character) if narrow != Self::Character => Self::String,
             (_, wide) => wide,
         }
@@ -92,7 +93,7 @@ impl<'a> Cell<'a> {
                 text if let Ok(x) = text.parse() => x,
                 text if text.eq_ignore_ascii_case("true") => 1.0,
                 text if text.eq_ignore_ascii_case("false") => 0.0,
-                _ => bail!("\"{text}\" is not a number"),
+                _ => bail!("{:?} is not a number", text.chars().take(40).collect::<String>()),
             },
         }))
     }

@@ -49,6 +49,22 @@ impl Column {
         Ok(column)
     }
 
+    /// The cells of `pieces`, each of type `ty`, one after another.
+    pub fn concat(ty: CellType, pieces: Vec<Self>) -> Result<Self> {
+        let mut column = Self::new(ty);
+        column.reserve(pieces.iter().map(Self::len).sum())?;
+        pieces.into_iter().try_for_each(|piece| column.extend(piece.iter()))?;
+        Ok(column)
+    }
+
+    /// Converts the cells to a type that holds them.
+    pub fn widen(&mut self, ty: CellType) -> Result<()> {
+        if ty != self.ty {
+            *self = Self::collect(ty, self.iter())?;
+        }
+        Ok(())
+    }
+
     pub fn ty(&self) -> CellType {
         self.ty
     }
@@ -96,14 +112,18 @@ impl Column {
 
     pub fn extend<'a>(&mut self, cells: impl IntoIterator<Item = Cell<'a>>) -> Result<()> {
         let mut cells = cells.into_iter();
-        let more = cells.size_hint().0;
+        self.reserve(cells.size_hint().0)?;
+        cells.try_for_each(|cell| self.push(cell))
+    }
+
+    fn reserve(&mut self, more: usize) -> Result<()> {
         memory::check(more, size_of::<Span>())?;
         match &mut self.cells {
             Cells::Ints(cells) => cells.reserve(more),
             Cells::Doubles(cells) => cells.reserve(more),
             Cells::Texts(texts) => texts.spans.reserve(more),
         }
-        cells.try_for_each(|cell| self.push(cell))
+        Ok(())
     }
 
     pub fn set(&mut self, row: usize, cell: Cell) -> Result<()> {

@@ -12,15 +12,21 @@ impl Frame {
         let ((rows, cols), cells) = (x.shape(), x.cells()?);
         let columns = parallel::map(cx, cells.len() * CELL_WORK, 0..cols, |col| {
             let cells = (0..rows).map(|row| Cell::Double(cells[row * cols + col]));
-            Column::collect(Column::narrowest_type(cells.clone()), cells)
+            let ty = match cells.clone().map(Cell::narrowest_type).reduce(CellType::join) {
+                Some(CellType::Fp64) if cells.clone().all(|cell| matches!(cell, Cell::Double(x) if is_float(x))) => {
+                    CellType::Fp32
+                }
+                ty => ty.unwrap_or(CellType::Fp64),
+            };
+            Column::collect(ty, cells)
         });
         Ok(Self::new(rows, columns.into_iter().collect::<Result<Vec<_>>>()?))
     }
 
-    /// Blank cells become `blank`.
-    pub fn to_matrix(&self, cx: &Context, blank: f64) -> Result<Matrix> {
+    /// Blank cells become NaN.
+    pub fn to_matrix(&self, cx: &Context) -> Result<Matrix> {
         let number =
-            |col, row| Ok(self.get(row, col).number().map_err(|error| self.fault(col, &error))?.unwrap_or(blank));
+            |col, row| Ok(self.get(row, col).number().map_err(|error| self.fault(col, &error))?.unwrap_or(f64::NAN));
         fill_by_column(cx, self.rows(), self.cols(), number)?.compact(cx)
     }
 }
@@ -47,23 +53,6 @@ fn fill_by_column(
     Ok(out.into())
 }
 
-impl Column {
-    /// The narrowest type that holds every cell that is not blank.
-    pub fn narrowest_type<'a>(cells: impl Iterator<Item = Cell<'a>>) -> CellType {
-        // A float holds only 24 bits of a whole number.
-        let mut wide_integers = false;
-        let types = cells.filter(|cell| !cell.is_blank()).map(|cell| {
-            let ty = cell.narrowest_type();
-            wide_integers |= ty == CellType::Int32 && cell.number().is_ok_and(|x| x.is_some_and(|x| x.abs() > 16e6));
-            ty
-        });
-        match types.reduce(CellType::join) {
-            Some(CellType::Fp32) if wide_integers => CellType::Fp64,
-            ty => ty.unwrap_or(CellType::String),
-        }
-    }
-}
-
 impl Cell<'_> {
     /// A text counts as the number or boolean that it spells.
     pub fn narrowest_type(self) -> CellType {
@@ -75,8 +64,12 @@ impl Cell<'_> {
             _ if x.to_bits() == 0 || x == 1.0 => CellType::Boolean,
             _ if f64::from(x as i32).to_bits() == x.to_bits() => CellType::Int32,
             _ if x.fract() == 0.0 && x != 0.0 && x.abs() < i64::MAX as f64 => CellType::Int64,
-            _ if f64::from(x as f32) == x || x.is_nan() => CellType::Fp32,
+            _ if is_float(x) => CellType::Fp32,
             _ => CellType::Fp64,
         }
     }
+}
+
+fn is_float(x: f64) -> bool {
+    f64::from(x as f32) == x || x.is_nan()
 }

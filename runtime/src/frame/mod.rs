@@ -33,6 +33,32 @@ struct Field {
     /// Without one, the column is called after its position.
     name: Option<Arc<str>>,
     cells: Arc<Column>,
+    note: Note,
+}
+
+/// What `transformencode` keeps about a column beside its cells.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Note {
+    /// The number of categories or bins.
+    pub codes: Option<usize>,
+    /// The value that missing cells take.
+    pub fill: Option<Arc<str>>,
+}
+
+#[cfg(feature = "io")]
+impl Note {
+    /// Both parts as SystemDS's text formats hold them.
+    pub(crate) fn to_texts(&self) -> (i64, &str) {
+        (self.codes.map_or(-1, |codes| codes as i64), self.fill.as_deref().unwrap_or("null"))
+    }
+
+    pub(crate) fn set_from_text(&mut self, is_fill: bool, text: &str) {
+        if is_fill {
+            self.fill = Some(text).filter(|text| !matches!(*text, "" | "null")).map(Arc::from);
+        } else {
+            self.codes = text.parse().ok();
+        }
+    }
 }
 
 impl Frame {
@@ -41,7 +67,10 @@ impl Frame {
     /// # Panics
     /// Unless every column has `rows` cells.
     pub fn new(rows: usize, columns: impl IntoIterator<Item = impl Into<Arc<Column>>>) -> Self {
-        Self::of(rows, columns.into_iter().map(|cells| Field { name: None, cells: cells.into() }).collect())
+        Self::of(
+            rows,
+            columns.into_iter().map(|cells| Field { name: None, cells: cells.into(), note: Note::default() }).collect(),
+        )
     }
 
     fn of(rows: usize, fields: Vec<Field>) -> Self {
@@ -91,15 +120,35 @@ impl Frame {
         self.0.fields.iter().map(|field| &*field.cells)
     }
 
+    pub fn note(&self, col: usize) -> &Note {
+        &self.0.fields[col].note
+    }
+
+    pub fn note_mut(&mut self, col: usize) -> &mut Note {
+        &mut Arc::make_mut(&mut self.0).fields[col].note
+    }
+
+    pub fn has_notes(&self) -> bool {
+        self.0.fields.iter().any(|field| field.note != Note::default())
+    }
+
     /// The cell at a 0-based position inside the shape.
     #[inline]
     pub fn get(&self, row: usize, col: usize) -> Cell<'_> {
         self.column(col).get(row)
     }
 
-    /// Writes the cell at a 0-based position inside the shape, converted to its column's type.
+    /// Writes the cell at a 0-based position inside the shape, converted to its column's type. A column widens to
+    /// hold a number, but one of numbers takes no other text.
     pub fn set(&mut self, row: usize, col: usize, cell: Cell) -> Result<()> {
-        self.column_mut(col).set(row, cell).map_err(|error| self.fault(col, &error))
+        let column = self.column_mut(col);
+        if column.ty() != CellType::String && !cell.is_blank() {
+            let ty = column.ty().join(cell.narrowest_type());
+            if ty < CellType::Character || column.ty() == CellType::Character {
+                column.widen(ty)?;
+            }
+        }
+        column.set(row, cell).map_err(|error| self.fault(col, &error))
     }
 
     fn column_mut(&mut self, col: usize) -> &mut Column {
@@ -138,9 +187,9 @@ impl Frame {
 
     /// The rows at 0-based positions inside the shape, in the order given.
     pub fn select_rows(&self, rows: impl ExactSizeIterator<Item = usize> + Clone) -> Result<Self> {
-        let fields = self.0.fields.iter().map(|Field { name, cells }| {
+        let fields = self.0.fields.iter().map(|Field { name, cells, note }| {
             let cells = Column::collect(cells.ty(), rows.clone().map(|row| cells.get(row)))?;
-            Ok(Field { name: name.clone(), cells: cells.into() })
+            Ok(Field { name: name.clone(), cells: cells.into(), note: note.clone() })
         });
         Ok(Self::of(rows.len(), fields.collect::<Result<_>>()?))
     }
@@ -154,9 +203,12 @@ impl Frame {
     pub fn assign(&mut self, cx: &Context, rows: Range<usize>, cols: Range<usize>, value: &Value) -> Result<()> {
         let source = match value {
             Value::Scalar(scalar) => {
-                return cols
-                    .into_iter()
-                    .try_for_each(|col| rows.clone().try_for_each(|row| self.set(row, col, scalar.into())));
+                let text = scalar.to_text();
+                return cols.into_iter().try_for_each(|col| {
+                    let cell =
+                        if self.column(col).ty() == CellType::String { Cell::Text(&text) } else { scalar.into() };
+                    rows.clone().try_for_each(|row| self.set(row, col, cell))
+                });
             }
             Value::Matrix(x) => &Self::from_matrix(cx, x)?,
             _ => value.frame()?,
@@ -203,10 +255,7 @@ impl Frame {
         let mut frame = std::mem::take(self);
         for (col, more) in other.columns().enumerate() {
             let column = frame.column_mut(col);
-            let ty = column.ty().join(more.ty());
-            if ty != column.ty() {
-                *column = Column::collect(ty, column.iter())?;
-            }
+            column.widen(column.ty().join(more.ty()))?;
             column.extend(more.iter())?;
         }
         Arc::make_mut(&mut frame.0).rows += other.rows();

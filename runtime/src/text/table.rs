@@ -115,7 +115,7 @@ impl Layout<'_> {
             out.push_str(if at > 0 { ", " } else { "" });
             out.push_str(match entry {
                 Value::Matrix(_) => "\nMatrix:\n",
-                Value::Frame(_) => "\nFrame:\n",
+                Value::Frame(_) => "\n",
                 _ => "",
             });
             self.value(out, entry)?;

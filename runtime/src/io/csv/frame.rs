@@ -1,0 +1,117 @@
+//! Parses a CSV table of texts. Each chunk is parsed as if it started outside quotes, and again where it did not.
+
+use super::layout::Layout;
+use super::records::{Records, is_blank};
+use super::with_decimal_point;
+use crate::frame::{CELL_WORK, Cell, CellType, Column};
+use crate::io::source::{Chunk, NOT_UTF8, parse_chunks};
+use crate::io::{Description, numbers};
+use crate::{Context, Frame, Result, parallel};
+
+struct Parser<'a> {
+    layout: &'a Layout<'a>,
+    about: &'a Description,
+    types: Vec<CellType>,
+    decimal_comma: bool,
+    blank_rows: bool,
+}
+
+pub fn read(cx: &Context, layout: &Layout, about: &Description, blank_rows: bool) -> Result<Frame> {
+    let part = layout.bodies[0].part;
+    // A stated separator reads the text as it stands.
+    let decimal_comma = about.decimal_comma.unwrap_or_else(|| about.separator.is_none() && layout.has_decimal_comma());
+    let parser = Parser { layout, about, types: about.column_types(part, layout.cols)?, decimal_comma, blank_rows };
+    let header = if layout.header.is_empty() || layout.header.len() == layout.cols {
+        &layout.header
+    } else {
+        layout.cells(part, &layout.header)?
+    };
+    let names = header
+        .iter()
+        .enumerate()
+        .map(|(col, name)| name.to_text().ok_or_else(|| part.fault_at(name.text, col, NOT_UTF8)));
+    let names = names.collect::<Result<Vec<_>>>()?;
+
+    let mut pieces = Vec::new();
+    for &body in &layout.bodies {
+        // Positions count the bytes that remain, since a record may run past its chunk.
+        let chunks = body.split(cx);
+        let ends = chunks.iter().scan(body.text.len(), |left, chunk| Some((*left, *left -= chunk.text.len(), *left)));
+        let ends: Vec<_> = ends.map(|(start, (), end)| (start, end)).collect();
+        let parse =
+            |start: usize, end| parser.records(Chunk { text: &body.text[body.text.len() - start..], ..body }, end);
+        let guesses = parse_chunks(cx, &chunks, &ends, |_, &(start, end)| Ok(parse(start, end)))?;
+        let mut left = body.text.len();
+        for (guess, (start, end)) in guesses.into_iter().zip(ends) {
+            let columns;
+            (columns, left) = if left == start { guess } else { parse(left, end) }?;
+            pieces.push(columns);
+        }
+    }
+    let rows = pieces.iter().filter_map(|columns| columns.first()).map(Column::len).sum();
+    let mut by_column: Vec<Vec<Column>> = vec![Vec::new(); layout.cols];
+    pieces.into_iter().for_each(|columns| by_column.iter_mut().zip(columns).for_each(|(all, piece)| all.push(piece)));
+    let columns =
+        parallel::map(cx, rows * layout.cols * CELL_WORK, by_column.into_iter().zip(&parser.types), |(pieces, &ty)| {
+            let column = Column::concat(ty, pieces)?;
+            Ok(if decimal_comma && ty == CellType::String { with_points(&column).unwrap_or(column) } else { column })
+        });
+    let mut frame = Frame::new(rows, columns.into_iter().collect::<Result<Vec<_>>>()?).with_names(names);
+    for note in &layout.notes {
+        for (col, field) in note[1..].iter().take(layout.cols).enumerate() {
+            frame.note_mut(col).set_from_text(note[0].text.ends_with(b"MV"), &field.to_text().unwrap_or_default());
+        }
+    }
+    Ok(frame)
+}
+
+impl<'a> Parser<'a> {
+    /// Parses records until at most `end` bytes remain, and tells how many do.
+    fn records(&self, rest: Chunk<'a>, end: usize) -> Result<(Vec<Column>, usize)> {
+        let mut columns: Vec<_> = self.types.iter().copied().map(Column::new).collect();
+        let (mut records, mut fields) = (Records { rest, separator: self.layout.separator }, Vec::new());
+        let fill = self
+            .about
+            .default
+            .filter(|&x| x != 0.0 && self.about.fill != Some(false))
+            .map_or(Cell::Missing, Cell::Double);
+        while records.rest.text.len() > end && records.next(&mut fields)? {
+            if is_blank(&fields) && !self.blank_rows {
+                continue;
+            }
+            for (col, (field, column)) in self.layout.cells(rest.part, &fields)?.iter().zip(&mut columns).enumerate() {
+                let mut text = field.to_text().ok_or_else(|| rest.part.fault_at(field.text, col, NOT_UTF8))?;
+                let is_number = column.ty() < CellType::Character;
+                if is_number && self.decimal_comma {
+                    text = text.replace('.', "..").replace(',', ".").into();
+                }
+                let pushed = match &*text {
+                    "" if !field.quoted => column.push(fill),
+                    text if self.about.missing.iter().flatten().any(|missing| missing == text) => column.push(fill),
+                    text => column.push(Cell::Text(text)).or_else(|error| match numbers::parse(field.text) {
+                        Some(x) if x.is_nan() => column.push(fill),
+                        _ => Err(error),
+                    }),
+                };
+                pushed.map_err(|error| {
+                    rest.part.fault_at(field.text, col, format!("{error}; see schema= and naStrings="))
+                })?;
+            }
+        }
+        Ok((columns, records.rest.text.len()))
+    }
+}
+
+/// The column with decimal points, if all its cells are numbers with decimal commas.
+fn with_points(column: &Column) -> Option<Column> {
+    let mut out = Column::new(column.ty());
+    for cell in column.iter() {
+        let Cell::Text(text) = cell else {
+            out.push(cell).ok()?;
+            continue;
+        };
+        let text = with_decimal_point(text.as_bytes()).filter(|text| numbers::parse(text).is_some())?;
+        out.push(Cell::Text(str::from_utf8(&text).ok()?)).ok()?;
+    }
+    Some(out)
+}

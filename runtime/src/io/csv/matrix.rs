@@ -1,0 +1,126 @@
+//! Parses a CSV table of numbers: counts the rows of each chunk, then parses each straight into its rows.
+
+use super::layout::Layout;
+use super::records::{Field, Records, is_blank};
+use crate::io::source::{Chunk, excerpt, parse_chunks};
+use crate::io::{Description, numbers};
+use crate::{Context, Dense, Matrix, Result, parallel};
+
+struct Parser<'a> {
+    layout: &'a Layout<'a>,
+    about: &'a Description,
+    decimal_comma: bool,
+    /// Whether a blank line is a row of one empty cell.
+    blank_rows: bool,
+}
+
+pub fn read(cx: &Context, layout: &Layout, about: &Description, blank_rows: bool) -> Result<Matrix> {
+    let decimal_comma = about.decimal_comma.unwrap_or_else(|| layout.has_decimal_comma());
+    let (parser, chunks, cols) = (Parser { layout, about, decimal_comma, blank_rows }, layout.chunks(cx), layout.cols);
+    let bytes = chunks.iter().map(|chunk| chunk.text.len()).sum();
+    let counts =
+        parallel::map(cx, bytes, &chunks, |&chunk| chunk.lines().filter(|line| parser.is_row(chunk, line)).count());
+    let rows: usize = counts.iter().sum();
+    if rows.saturating_mul(cols.saturating_sub(1)) > bytes || cols == 0 {
+        // The file cannot hold so many cells, so a row is ragged: find it before anything is allocated.
+        for &rest in &chunks {
+            let (mut records, mut fields) = (Records { rest, separator: layout.separator }, Vec::new());
+            while records.next(&mut fields)? {
+                if !is_blank(&fields) {
+                    layout.cells(rest.part, &fields)?;
+                }
+            }
+        }
+    }
+    let mut x = Dense::for_overwrite(rows, cols)?;
+    let mut rest = x.values_mut();
+    let outputs = counts.iter().map(|count| rest.split_off_mut(..count * cols).unwrap_or_default());
+    let filled = parse_chunks(cx, &chunks, outputs, |chunk, out| parser.chunk(chunk, out))?;
+    if let Some((chunk, (place, col))) = chunks.iter().zip(filled).find_map(|(chunk, filled)| Some((chunk, filled?)))
+        && (about.fill, about.default, about.nonzeros) == (None, None, None)
+    {
+        let message = "empty cells are read as 0; default= gives another value, and fill=FALSE refuses them";
+        cx.warn(chunk.part.fault_at(place, col, message).message());
+    }
+    Matrix::from(x).compact(cx)
+}
+
+impl<'a> Parser<'a> {
+    #[inline]
+    fn is_row(&self, rest: Chunk<'a>, line: &'a [u8]) -> bool {
+        self.blank_rows || !Records { rest, separator: self.layout.separator }.skip_blanks(line).is_empty()
+    }
+
+    /// Fills `out` from a chunk. Returns the line and column of the first empty cell.
+    fn chunk(&self, mut chunk: Chunk<'a>, out: &mut [f64]) -> Result<Option<(&'a [u8], usize)>> {
+        let Layout { separator, cols, trailing_separator, .. } = *self.layout;
+        let is_plain = !self.decimal_comma
+            && !trailing_separator
+            && matches!(separator, [b',' | b';' | b'\t' | b' ' | b'|'])
+            && self
+                .about
+                .missing
+                .iter()
+                .flatten()
+                .all(|text| !fast_float2::parse(text).is_ok_and(|x: f64| !x.is_nan()));
+        let (mut fields, mut first_empty) = (Vec::new(), None);
+        for row in out.chunks_exact_mut(cols.max(1)) {
+            if is_plain && let Some(rest) = plain_row(chunk.text, separator[0], chunk.line_end, row) {
+                chunk.text = rest;
+                continue;
+            }
+            let around = chunk;
+            let line =
+                std::iter::from_fn(|| chunk.next_line()).find(|line| self.is_row(around, line)).unwrap_or_default();
+            if !(Records { rest: Chunk { text: line, ..chunk }, separator }).next(&mut fields)? {
+                fields.push(Field { text: line, quoted: false });
+            }
+            for (col, (field, cell)) in self.layout.cells(chunk.part, &fields)?.iter().zip(row).enumerate() {
+                let text = field.text.trim_ascii();
+                *cell = self.cell(text).map_err(|message| chunk.part.fault_at(line, col, message))?;
+                first_empty = first_empty.or(text.is_empty().then_some((line, col)));
+            }
+        }
+        Ok(first_empty)
+    }
+
+    fn cell(&self, text: &[u8]) -> Result<f64, String> {
+        let number = match text {
+            [] if self.about.fill == Some(false) => return Err("the cell is empty, and fill=FALSE".into()),
+            [] => Some(self.about.default.unwrap_or(0.0)),
+            _ if self.about.missing.iter().flatten().any(|missing| missing.as_bytes() == text) => Some(f64::NAN),
+            _ if self.decimal_comma => super::with_decimal_point(text).and_then(|text| numbers::parse(&text)),
+            _ => numbers::parse(text),
+        };
+        number.ok_or_else(|| {
+            let hint = if !text.iter().all(|byte| b"0123456789+-.,eE ".contains(byte)) {
+                "for a header pass header=TRUE or skip=, for a missing value naStrings=, and for text data_type=\"frame\""
+            } else if self.decimal_comma {
+                "the file has decimal commas; dec=\".\" says otherwise, and thousands cannot be grouped"
+            } else if text.contains(&b',') {
+                "for a decimal comma pass dec=\",\"; thousands cannot be grouped"
+            } else {
+                "for another separator pass sep="
+            };
+            format!("{} is not a number: {hint}", excerpt(text))
+        })
+    }
+}
+
+/// The usual row: bare numbers between single separators. Returns what follows it, or `None` for any other line.
+#[inline]
+fn plain_row<'a>(mut text: &'a [u8], separator: u8, line_end: u8, row: &mut [f64]) -> Option<&'a [u8]> {
+    let (last, others) = row.split_last_mut()?;
+    for cell in others {
+        let length;
+        (*cell, length) = fast_float2::parse_partial(text).ok()?;
+        text = text[length..].strip_prefix(&[separator])?;
+    }
+    let length;
+    (*last, length) = fast_float2::parse_partial(text).ok()?;
+    match text[length..] {
+        [end, ..] if end == line_end => Some(&text[length + 1..]),
+        [b'\r', b'\n', ..] => Some(&text[length + 2..]),
+        _ => None,
+    }
+}

@@ -1,0 +1,193 @@
+//! Reading and writing files. To add a format, give it a [`Format`] and an arm in [`read`] and in [`write`].
+
+mod binary;
+mod cells;
+mod csv;
+mod description;
+mod entries;
+mod libsvm;
+mod market;
+mod numbers;
+mod numpy;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod progress;
+mod sink;
+mod source;
+
+use std::path::Path;
+
+pub use description::{DataType, Description, Format};
+use fusedml_kernel::ScalarType;
+use sink::Sink;
+pub use source::Part;
+
+use crate::frame::Cell;
+use crate::{Context, Error, Frame, Matrix, Result, Scalar, Storage, Value, bail};
+
+/// Reads a file, or a folder of parts. What `stated` leaves open comes from the `.mtd` file, then from the data.
+pub fn read(cx: &Context, path: &str, stated: Description) -> Result<Value> {
+    let path = local(path)?;
+    let about = stated.or_metadata(&description::metadata_path(path))?;
+    let about = Description { format: about.format.or(Format::of_name(path)?), ..about };
+    decode(cx, &Part::open_all(path)?, &about)
+}
+
+/// The value in the parts of one file.
+pub fn decode(cx: &Context, parts: &[Part], about: &Description) -> Result<Value> {
+    let Some(first) = parts.first() else { bail!("there is no file to read") };
+    if about.data_type == Some(DataType::Scalar) {
+        return read_scalar(first, about.value_type.unwrap_or(ScalarType::Double));
+    }
+    let format = match about.format {
+        _ if first.text().starts_with(market::BANNER) => Format::MatrixMarket,
+        Some(format) => format,
+        None if first.bytes().starts_with(binary::MAGIC) => Format::Binary,
+        None => Format::of_name(first.path())?.unwrap_or(Format::Text),
+    };
+    let as_frame = about.data_type == Some(DataType::Frame);
+    let value: Value = match (format, parts) {
+        (Format::Csv, _) => csv::read(cx, parts, about)?,
+        (Format::Text, _) if as_frame => cells::read_frame(parts, about)?.into(),
+        (Format::Text, _) => cells::read_matrix(cx, parts, about)?.into(),
+        (Format::MatrixMarket, _) => market::read(cx, parts)?.into(),
+        (Format::Libsvm, _) => libsvm::read(cx, parts, about)?.into(),
+        (Format::Binary, _) => binary::read(cx, parts, about)?,
+        (Format::Npy, [part]) => numpy::read_npy(cx, part.bytes()).map_err(|error| part.fault(error))?.into(),
+        (Format::Npz, [part]) => numpy::read_npz(cx, part.bytes()).map_err(|error| part.fault(error))?.into(),
+        (Format::Npy | Format::Npz, _) => return Err(first.fault("NumPy's formats do not come in parts")),
+        #[cfg(feature = "parquet")]
+        (Format::Parquet, _) => parquet::read(cx, parts, as_frame)?,
+        #[cfg(not(feature = "parquet"))]
+        (Format::Parquet, _) => bail!("{NO_PARQUET}"),
+    };
+    // LIBSVM's `cols` leaves out the label.
+    let label = usize::from(format == Format::Libsvm);
+    match value {
+        Value::Matrix(x) => {
+            about.check(first, (x.rows(), x.cols() - label), || Some(nonzeros(&x)))?;
+            Ok(if as_frame { Frame::from_matrix(cx, &x)?.into() } else { x.into() })
+        }
+        _ => {
+            let frame = value.frame()?;
+            about.check(first, frame.shape(), || None)?;
+            Ok(if about.data_type == Some(DataType::Matrix) { frame.to_matrix(cx)?.into() } else { value })
+        }
+    }
+}
+
+#[cfg(not(feature = "parquet"))]
+const NO_PARQUET: &str = "Parquet files need the cargo feature `parquet`";
+
+/// Writes a value, and beside it a `.mtd` file if its format has one. A failure leaves the old files as they were.
+pub fn write(cx: &Context, value: &Value, path: &str, stated: Description) -> Result<()> {
+    let path = local(path)?;
+    let named = || Ok::<_, Error>(Format::of_name(path)?.filter(|format| format.is_foreign()).unwrap_or(Format::Text));
+    let format = if let Value::Scalar(_) = value { Format::Text } else { stated.format.map_or_else(named, Ok)? };
+    let about = Description { format: Some(format), ..stated }.of_value(value);
+    let write_all = || {
+        let sink = Sink::create(path)?;
+        match (value, format) {
+            (Value::Scalar(x), _) => sink.write(format!("{}\n", Cell::from(x)).as_bytes())?,
+            (Value::Frame(frame), Format::Csv) => csv::write_frame(cx, &sink, frame, &about)?,
+            (Value::Frame(frame), Format::Text) => cells::write_frame(cx, &sink, frame)?,
+            (Value::Frame(frame), Format::Binary) => binary::write_frame(cx, &sink, frame)?,
+            #[cfg(feature = "parquet")]
+            (Value::Frame(frame), Format::Parquet) => parquet::write_frame(&sink, frame)?,
+            (Value::Frame(frame), _) => write_matrix(cx, &sink, &frame.to_matrix(cx)?, format, &about)?,
+            (Value::Matrix(x), _) => write_matrix(cx, &sink, x, format, &about)?,
+            _ => bail!("only a matrix, a frame or a scalar can be written, not {}", value.kind()),
+        }
+        let has_metadata = !format.is_foreign() && format != Format::MatrixMarket;
+        sink.commit(has_metadata.then(|| about.to_json()).as_deref())
+    };
+    write_all().map_err(|error: Error| Error::new(format!("cannot write {}: {}", path.display(), error.message())))
+}
+
+fn write_matrix(cx: &Context, sink: &Sink, x: &Matrix, format: Format, about: &Description) -> Result<()> {
+    match format {
+        Format::Csv => csv::write_matrix(cx, sink, x, about),
+        Format::Text if about.nonzeros == Some(0) => sink.write(cells::NO_CELLS),
+        Format::Text => cells::write_matrix(cx, sink, x),
+        Format::MatrixMarket => market::write(cx, sink, x),
+        Format::Libsvm => libsvm::write(cx, sink, x, about),
+        Format::Binary => binary::write_matrix(cx, sink, x),
+        Format::Npy => numpy::write_npy(cx, sink, x),
+        Format::Npz => numpy::write_npz(sink, x),
+        #[cfg(feature = "parquet")]
+        Format::Parquet => parquet::write_matrix(sink, x),
+        #[cfg(not(feature = "parquet"))]
+        Format::Parquet => bail!("{NO_PARQUET}"),
+    }
+}
+
+fn local(path: &str) -> Result<&Path> {
+    match path.split_once("://") {
+        Some(("file", path)) => Ok(Path::new(path)),
+        Some((scheme, _)) => bail!("{path}: {scheme}:// is not supported; copy the file to this machine"),
+        None => Ok(Path::new(path)),
+    }
+}
+
+fn read_scalar(part: &Part, ty: ScalarType) -> Result<Value> {
+    let text = str::from_utf8(part.text()).map_err(|_| part.fault(source::NOT_UTF8))?;
+    let text = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text);
+    let scalar = match (ty, Cell::Text(text).number()) {
+        (ScalarType::Str, _) => text.into(),
+        (ScalarType::Int, _) if let Ok(exact) = text.trim().parse() => Scalar::Int(exact),
+        (_, Ok(Some(x))) => Scalar::Double(x).cast(ty)?,
+        _ => {
+            let text = source::excerpt(text.as_bytes());
+            return Err(part.fault(format!("{text} is not a number; for a text, pass value_type=\"string\"")));
+        }
+    };
+    Ok(scalar.into())
+}
+
+fn nonzeros(x: &Matrix) -> usize {
+    match x.storage() {
+        Storage::Dense(x) => x.nonzeros(),
+        Storage::Sparse(x) => x.values().len(),
+    }
+}
+
+/// Calls `visit` with the column and value of each non-zero of a row.
+#[inline]
+fn visit_nonzeros(x: &Matrix, row: usize, mut visit: impl FnMut(usize, f64)) {
+    match x.storage() {
+        Storage::Dense(x) => {
+            x.row(row).iter().enumerate().filter(|(_, x)| **x != 0.0).for_each(|(col, x)| visit(col, *x))
+        }
+        Storage::Sparse(x) => {
+            let (columns, values) = x.row(row);
+            columns.iter().zip(values).for_each(|(&col, &value)| visit(col as usize, value));
+        }
+    }
+}
+
+/// Calls `visit` with every cell of a row.
+#[inline]
+fn visit_cells(x: &Matrix, row: usize, mut visit: impl FnMut(f64)) {
+    if let Storage::Dense(x) = x.storage() {
+        return x.row(row).iter().for_each(|&value| visit(value));
+    }
+    let mut next = 0;
+    visit_nonzeros(x, row, |col, value| {
+        (std::mem::replace(&mut next, col + 1)..col).for_each(|_| visit(0.0));
+        visit(value);
+    });
+    (next..x.cols()).for_each(|_| visit(0.0));
+}
+
+/// The cells that the matrix holds in memory.
+fn stored_cells(x: &Matrix) -> usize {
+    match x.storage() {
+        Storage::Dense(x) => x.values().len(),
+        Storage::Sparse(x) => x.values().len(),
+    }
+}
+
+/// The error of a library or of the system, as one of ours.
+fn failure(cause: impl std::fmt::Display) -> Error {
+    Error::new(cause.to_string())
+}

@@ -1,0 +1,211 @@
+//! NumPy's `.npy` arrays, and the `.npz` archives in which SciPy keeps a sparse matrix.
+
+use std::io::{BufWriter, Cursor, Write};
+
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use super::entries::{Entry, Repeated, assemble, canonical};
+use super::source::read_within_limit;
+use super::{Sink, failure, visit_cells};
+use crate::matrix::Pattern;
+use crate::{Context, Csr, Dense, Matrix, Result, Storage, bail, ops, parallel};
+
+const MAGIC: &[u8] = b"\x93NUMPY";
+/// The cells that one task converts.
+const PIECE: usize = 1 << 16;
+
+/// An array whose bytes are all there.
+struct Array<'a> {
+    shape: Vec<usize>,
+    by_column: bool,
+    kind: TypeChar,
+    size: usize,
+    big_endian: bool,
+    bytes: &'a [u8],
+}
+
+impl<'a> Array<'a> {
+    fn parse(mut bytes: &'a [u8]) -> Result<Self> {
+        let (length, text) = match bytes.strip_prefix(MAGIC) {
+            Some([1, _, a, b, text @ ..]) => (u32::from_le_bytes([*a, *b, 0, 0]), text),
+            Some([_, _, a, b, c, d, text @ ..]) => (u32::from_le_bytes([*a, *b, *c, *d]), text),
+            _ => bail!("this is not a NumPy array"),
+        };
+        let Some(text) = text.get(..length as usize) else { bail!("the header claims more than the file holds") };
+        // The header's parser recurses, and multiplies the extents unchecked.
+        let numbers = text.split(|byte| !byte.is_ascii_digit()).filter(|digits| !digits.is_empty());
+        let is_plain = text.iter().filter(|byte| b"([{".contains(byte)).count() == 2 && text.trim_ascii().len() < 200;
+        if !is_plain || numbers.clone().count() > 3 {
+            bail!("only arrays of plain numbers in one or two dimensions are supported");
+        }
+        if numbers.map(<[u8]>::len).sum::<usize>() > 19 {
+            bail!("the header claims more than the file holds");
+        }
+        let header = NpyHeader::from_reader(&mut bytes).map_err(failure)?;
+        let DType::Plain(ty) = header.dtype() else { bail!("arrays of records are not supported") };
+        let shape: Vec<_> = header.shape().iter().map(|&extent| extent as usize).collect();
+        let Some(size) = ty.num_bytes().filter(|&size| size > 0) else {
+            bail!("arrays of Python objects are not supported")
+        };
+        let claimed = shape.iter().fold(size, |bytes, &extent| bytes.saturating_mul(extent));
+        if claimed != bytes.len() {
+            bail!("the header claims {claimed} bytes of cells, but the file holds {}", bytes.len());
+        }
+        let (by_column, big_endian) = (header.order() == Order::Fortran, ty.endianness() == Endianness::Big);
+        Ok(Self { shape, by_column, kind: ty.type_char(), size, big_endian, bytes })
+    }
+
+    /// Converts every cell into `out`.
+    fn decode<T: Send>(&self, cx: &Context, out: &mut [T], convert: impl Fn(f64) -> T + Sync) -> Result<()> {
+        macro_rules! decode {
+            ($ty:ty, $to_double:expr) => {{
+                let pieces = out.chunks_mut(PIECE).zip(self.bytes.as_chunks().0.chunks(PIECE));
+                parallel::for_each(cx, self.bytes.len() / 4, pieces, |(out, cells)| {
+                    let read =
+                        |cell| if self.big_endian { <$ty>::from_be_bytes(cell) } else { <$ty>::from_le_bytes(cell) };
+                    out.iter_mut().zip(cells).for_each(|(out, &cell)| *out = convert($to_double(read(cell))));
+                })
+            }};
+        }
+        match (self.kind, self.size) {
+            (TypeChar::Float, 8) => decode!(f64, f64::from),
+            (TypeChar::Float, 4) => decode!(f32, f64::from),
+            (TypeChar::Float, 2) => decode!(u16, from_half),
+            (TypeChar::Int, 8) => decode!(i64, |x| x as f64),
+            (TypeChar::Int, 4) => decode!(i32, f64::from),
+            (TypeChar::Int, 2) => decode!(i16, f64::from),
+            (TypeChar::Int, 1) => decode!(i8, f64::from),
+            (TypeChar::Uint, 8) => decode!(u64, |x| x as f64),
+            (TypeChar::Uint, 4) => decode!(u32, f64::from),
+            (TypeChar::Uint, 2) => decode!(u16, f64::from),
+            (TypeChar::Uint | TypeChar::Bool, 1) => decode!(u8, f64::from),
+            (kind, size) => bail!("the dtype {}{size} is not supported; convert it to float64", kind.to_str()),
+        }
+        Ok(())
+    }
+
+    fn to_vec<T: Clone + Default + Send>(&self, cx: &Context, convert: impl Fn(f64) -> T + Sync) -> Result<Vec<T>> {
+        crate::matrix::memory::check(self.bytes.len() / self.size, size_of::<T>())?;
+        let mut out = vec![T::default(); self.bytes.len() / self.size];
+        self.decode(cx, &mut out, convert)?;
+        Ok(out)
+    }
+}
+
+fn from_half(bits: u16) -> f64 {
+    let (exponent, fraction) = (i32::from(bits >> 10 & 31), f64::from(bits & 1023) / 1024.0);
+    let magnitude = match exponent {
+        0 => fraction * 2_f64.powi(-14),
+        31 if fraction == 0.0 => f64::INFINITY,
+        31 => f64::NAN,
+        _ => (1.0 + fraction) * 2_f64.powi(exponent - 15),
+    };
+    if bits >> 15 == 1 { -magnitude } else { magnitude }
+}
+
+/// An array of one dimension is a column.
+pub fn read_npy(cx: &Context, bytes: &[u8]) -> Result<Matrix> {
+    let array = Array::parse(bytes)?;
+    let (rows, cols) = (*array.shape.first().unwrap_or(&1), *array.shape.get(1).unwrap_or(&1));
+    if rows.max(cols) > bytes.len().max(u32::MAX as usize) {
+        bail!("the header claims more than the file holds");
+    }
+    let mut x = if array.by_column { Dense::for_overwrite(cols, rows) } else { Dense::for_overwrite(rows, cols) }?;
+    array.decode(cx, x.values_mut(), |value| value)?;
+    if array.by_column { ops::transpose(cx, &x.into())? } else { x.into() }.compact(cx)
+}
+
+/// A sparse matrix in CSR, CSC or COO form, or an archive of one dense array.
+pub fn read_npz(cx: &Context, bytes: &[u8]) -> Result<Matrix> {
+    let archive = ZipArchive::new(Cursor::new(bytes)).map_err(failure)?;
+    if archive.len() == 1 {
+        return read_npy(cx, &read_within_limit(archive.clone().by_index(0).map_err(failure)?)?);
+    }
+    let member = |name: &str| match archive.clone().by_name(&format!("{name}.npy")) {
+        Ok(file) => read_within_limit(file),
+        Err(_) => bail!("the archive has no array \"{name}\": it is neither one array nor a SciPy sparse matrix"),
+    };
+    // A negative or fractional index becomes one that is out of range.
+    let index = |x: f64| if x >= 0.0 && x.fract() == 0.0 { x as usize } else { usize::MAX };
+    let sizes = |name| Array::parse(&member(name)?)?.to_vec(cx, index);
+    let indices = |name| Array::parse(&member(name)?)?.to_vec(cx, |x| u32::try_from(index(x)).unwrap_or(u32::MAX));
+    let form: Vec<u8> = Array::parse(&member("format")?)?.bytes.iter().copied().filter(|&byte| byte != 0).collect();
+    let (rows, cols) = match sizes("shape")?[..] {
+        [rows, cols] if rows.max(cols) <= u32::MAX as usize => (rows, cols),
+        _ => bail!("a sparse matrix has two extents, each at most {}", u32::MAX),
+    };
+    let values = Array::parse(&member("data")?)?.to_vec(cx, |value| value)?;
+    let inside = |indices: &[u32], limit: usize| {
+        indices.len() == values.len() && indices.iter().all(|&at| (at as usize) < limit)
+    };
+    const DAMAGED: &str = "the indices do not fit the shape and the values";
+    match &form[..] {
+        b"csr" | b"csc" => {
+            let (major, minor) = if form == b"csr" { (rows, cols) } else { (cols, rows) };
+            let (offsets, columns) = (sizes("indptr")?, indices("indices")?);
+            let spans_all = offsets.len() == major + 1 && offsets[0] == 0 && offsets[major] == values.len();
+            if !spans_all || !offsets.is_sorted() || !inside(&columns, minor) {
+                bail!("{DAMAGED}");
+            }
+            let x = canonical(Pattern { cols: minor, offsets, columns }, values, Repeated::Sum)?.into();
+            if form == b"csr" { x } else { ops::transpose(cx, &x)? }.compact(cx)
+        }
+        b"coo" => {
+            let (row, col) = (indices("row")?, indices("col")?);
+            if !inside(&row, rows) || !inside(&col, cols) {
+                bail!("{DAMAGED}");
+            }
+            let entries = row.into_iter().zip(col).zip(values).map(|((row, col), value)| Entry { row, col, value });
+            assemble(cx, (rows, cols), vec![entries.collect()], Repeated::Sum)
+        }
+        _ => bail!("the sparse form {} is not supported; save it with tocsr()", super::source::excerpt(&form)),
+    }
+}
+
+fn header(dtype: &str, shape: &str) -> Vec<u8> {
+    // NumPy aligns the cells to 64 bytes.
+    let text = format!("{:117}\n", format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': ({shape}), }}"));
+    [MAGIC, &[1, 0, text.len() as u8, 0], text.as_bytes()].concat()
+}
+
+pub fn write_npy(cx: &Context, sink: &Sink, x: &Matrix) -> Result<()> {
+    sink.write(&header("<f8", &format!("{}, {}", x.rows(), x.cols())))?;
+    sink.write_rows(cx, x.rows(), x.rows().saturating_mul(x.cols()), |rows, out| match x.storage() {
+        Storage::Dense(x) => {
+            out.extend(x.values()[rows.start * x.cols()..rows.end * x.cols()].iter().flat_map(|x| x.to_le_bytes()))
+        }
+        Storage::Sparse(_) => rows.for_each(|row| visit_cells(x, row, |value| out.extend(value.to_le_bytes()))),
+    })
+}
+
+pub fn write_npz(sink: &Sink, x: &Matrix) -> Result<()> {
+    let x = match x.storage() {
+        Storage::Dense(x) => &Csr::from_dense(x)?,
+        Storage::Sparse(x) => x,
+    };
+    let mut archive = ZipWriter::new(BufWriter::new(sink.file()?));
+    let long = |x: &usize| (*x as i64).to_le_bytes();
+    add_member(&mut archive, "format", header("|S3", ""), &[*b"csr"], |text| *text)?;
+    add_member(&mut archive, "shape", header("<i8", "2,"), &[x.rows(), x.cols()], long)?;
+    let (Pattern { offsets, columns, .. }, count) = (&**x.pattern(), format!("{},", x.values().len()));
+    add_member(&mut archive, "indptr", header("<i8", &format!("{},", offsets.len())), offsets, long)?;
+    let dtype = if i32::try_from(x.cols()).is_ok() { "<i4" } else { "<u4" };
+    add_member(&mut archive, "indices", header(dtype, &count), columns, |col| col.to_le_bytes())?;
+    add_member(&mut archive, "data", header("<f8", &count), x.values(), |value| value.to_le_bytes())?;
+    archive.finish().map_err(failure)?.flush().map_err(failure)
+}
+
+fn add_member<T, const N: usize>(
+    archive: &mut ZipWriter<BufWriter<&std::fs::File>>,
+    name: &str,
+    header: Vec<u8>,
+    items: &[T],
+    encode: impl Fn(&T) -> [u8; N],
+) -> Result<()> {
+    let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
+    archive.start_file(format!("{name}.npy"), options).map_err(failure)?;
+    let pieces = items.chunks(PIECE).map(|piece| piece.iter().map(&encode).collect::<Vec<_>>().into_flattened());
+    std::iter::once(header).chain(pieces).try_for_each(|bytes| archive.write_all(&bytes)).map_err(failure)
+}
