@@ -63,7 +63,6 @@ pub(super) struct TermReport {
     pub name: Option<String>,
     pub expression: String,
     pub shape: String,
-    pub line: Line,
     /// Why it is an output.
     pub stored_because: Option<String>,
 }
@@ -242,9 +241,9 @@ impl Writer<'_> {
         let Pass { fused, group, .. } = pass;
         let names = self.term_names(pass);
         let expressions = formula::expressions(&fused.plan, &names);
-        let describe = |((name, expression), &(value, place)): (_, &(Option<ValueId>, PlaceId))| {
+        let describe = |((name, expression), &(value, _)): (_, &(Option<ValueId>, PlaceId))| {
             let shape = value.map(|value| self.shape(value)).unwrap_or_default();
-            TermReport { value, name, expression, shape, line: self.line(place), stored_because: None }
+            TermReport { value, name, expression, shape, stored_because: None }
         };
         let mut terms: Vec<_> = names.into_iter().zip(expressions).zip(&fused.origins).map(describe).collect();
         for (&term, &result) in fused.plan.outputs.iter().zip(&pass.results) {

@@ -1,0 +1,63 @@
+//! Tests that run DML scripts: file tests, the conformance cases and random programs.
+//!
+//! `FUSEDML_TEST_FILTER=text` keeps only the files whose path holds that text.
+
+mod conformance;
+mod explain;
+mod files;
+mod output;
+mod random;
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+
+use fusedml::engine::{Program, refusal};
+use fusedml_codegen::{FileLoader, Options, Script, ir, schedule};
+use fusedml_runtime::{Context, Result, Settings, Sink, Value};
+
+/// What a script printed, and how it ended.
+struct Outcome {
+    stdout: String,
+    results: Result<Vec<Value>>,
+}
+
+fn run(script: Script, options: &Options, settings: Settings, inputs: Vec<Value>) -> Outcome {
+    let stdout = Arc::new(Mutex::new(String::new()));
+    let printed = stdout.clone();
+    let sink = Sink::Lines(Arc::new(move |line| *printed.lock().unwrap() += &format!("{line}\n")));
+    let cx = Context { settings, sink, ..Context::default() };
+    let results =
+        fusedml_codegen::fused(script, &mut FileLoader::default(), options).map_err(refusal).and_then(|program| {
+            ir::verify(&program)?;
+            Program::new(schedule::build(&program)).run(&cx, inputs, &AtomicBool::new(false))
+        });
+    let stdout = stdout.lock().unwrap().clone();
+    Outcome { stdout, results }
+}
+
+fn folder(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(name)
+}
+
+/// The entries of a folder, in order.
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    paths
+}
+
+/// Checks each script of each group in a folder, and reports all that fail. Deeper files are there to be sourced.
+fn check_groups(root: &Path, check: impl Fn(&Path) -> Result<(), String> + std::panic::RefUnwindSafe) {
+    let mut paths: Vec<_> = entries(root).iter().flat_map(|group| entries(group)).collect();
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "dml"));
+    assert!(!paths.is_empty(), "no scripts under {}", root.display());
+    let filter = std::env::var("FUSEDML_TEST_FILTER").unwrap_or_default();
+    let fault = |path: &PathBuf| {
+        let outcome = std::panic::catch_unwind(|| check(path)).unwrap_or_else(|_| Err("panicked".into()));
+        Some(format!("{}: {}", path.strip_prefix(root).unwrap().display(), outcome.err()?))
+    };
+    let faults: Vec<_> =
+        paths.iter().filter(|path| path.to_string_lossy().contains(&filter)).filter_map(fault).collect();
+    assert!(faults.is_empty(), "{} failed:\n\n{}", faults.len(), faults.join("\n\n"));
+}
