@@ -4,8 +4,10 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use fusedml::engine::refusal;
+use fusedml_codegen::explain::{Format, Stage};
 use fusedml_codegen::fusion::{self, Selector};
-use fusedml_codegen::{FileLoader, Options, Script};
+use fusedml_codegen::{FileLoader, Options, Script, ir};
 use fusedml_runtime::launch::{self, Launch};
 
 /// Runs and compiles DML, with chains of matrix operators fused into single passes.
@@ -27,6 +29,17 @@ pub enum Command {
         /// Print the plan on stderr before running
         #[arg(long, value_name = "TYPE", num_args = 0..=1, require_equals = true, default_missing_value = "runtime")]
         explain: Option<Explain>,
+    },
+    /// Show what the compiler makes of a script
+    Explain {
+        #[command(flatten)]
+        script: ScriptArgs,
+        /// One of hops, memo, plans, instructions and rust
+        #[arg(long, default_value = "plans")]
+        stage: Stage,
+        /// One of text, dot and html
+        #[arg(long, default_value = "text")]
+        format: Format,
     },
     /// Report a script's mistakes without running it
     Check {
@@ -123,6 +136,10 @@ impl Source {
         FileLoader::new(first.flat_map(|paths| std::env::split_paths(&paths).collect::<Vec<_>>()))
     }
 
+    pub fn optimized(&self) -> fusedml_runtime::Result<ir::Program> {
+        fusedml_codegen::optimized(self.script()?, &mut self.loader(), &self.options()).map_err(refusal)
+    }
+
     pub fn options(&self) -> Options {
         let Common { keep, fusion, memory, no_optimize, .. } = self.common.clone();
         Options {
@@ -131,6 +148,16 @@ impl Source {
             optimize: !no_optimize,
             fusion: fusion::Options { selector: fusion.unwrap_or_default(), memory: memory.map(|bytes| bytes as u64) },
             ..Options::default()
+        }
+    }
+}
+
+impl Explain {
+    pub fn stage(self) -> Stage {
+        match self {
+            Self::Hops => Stage::Hops,
+            Self::Codegen => Stage::Plans,
+            Self::Runtime => Stage::Instructions,
         }
     }
 }

@@ -31,6 +31,10 @@ fn execute(Cli { command, mut common }: Cli) -> Result<ExitCode> {
     config::apply(&mut common)?;
     match command {
         Command::Run { script, explain } => return run::run(&Source { script, common }, explain),
+        Command::Explain { script, stage, format } => {
+            let source = Source { script, common };
+            print(&fusedml_codegen::explain::render(&source.optimized()?, &source.options().fusion, stage, format))?;
+        }
         Command::Check { script } => {
             let source = Source { script, common };
             let options = fusedml_codegen::Options { late_arguments: true, ..source.options() };

@@ -12,6 +12,7 @@ mod locals;
 mod names;
 mod places;
 pub mod scalar;
+pub mod scalar_loop;
 
 use std::collections::{BTreeMap, BTreeSet};
 
