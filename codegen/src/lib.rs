@@ -6,6 +6,7 @@ pub mod emit;
 pub mod explain;
 pub mod fusion;
 pub mod ir;
+mod library;
 pub mod loader;
 mod lower;
 mod options;

@@ -10,8 +10,10 @@ pub struct Options {
     pub entry: Entry,
     /// The text of each `$name` argument, by its name without the `$`. `$1` is named `1`.
     pub arguments: BTreeMap<String, String>,
-    /// Looks `$name` up when the program runs, with [`Self::arguments`] as defaults. For executables.
+    /// Looks up, when the program runs, each `$name` that [`Self::arguments`] does not fix. For executables.
     pub late_arguments: bool,
+    /// Makes each variable that the top level reads before any assignment one more input, a matrix. For macros.
+    pub free_inputs: bool,
     /// Library functions that `eval` can call though no string literal names them.
     pub keep: Vec<String>,
     /// Off leaves only the passes that correctness needs.
@@ -24,8 +26,6 @@ pub struct Options {
 pub enum Entry {
     /// The top level, as a function from the variables `inputs` to the variables `outputs`.
     Script { inputs: Vec<(String, Stamp)>, outputs: Vec<String> },
-    /// The text is one expression over `inputs`, and the function's one result is its value.
-    Expression { inputs: Vec<(String, Stamp)> },
     /// Every function that the script defines, in order. The top level is ignored.
     Functions,
 }
@@ -42,6 +42,7 @@ impl Default for Options {
             entry: Entry::default(),
             arguments: BTreeMap::new(),
             late_arguments: false,
+            free_inputs: false,
             keep: Vec::new(),
             optimize: true,
             fusion: fusion::Options::default(),

@@ -1,4 +1,4 @@
-//! Builtins that stop a run or read the clock.
+//! Builtins that stop a run, read the clock or pass arguments.
 
 #[macro_export]
 #[doc(hidden)]
@@ -11,6 +11,15 @@ macro_rules! control_builtins {
             "assert" => control::assert("condition": Bool) -> () Ordered;
             /// Nanoseconds on a clock that never runs backward.
             "time" => control::time() -> (Int) Clock;
+            /// The value of `$name` in an executable.
+            "__argument" => control::argument("name": Str) -> (Scalar) Pure;
+            "__has_argument" => control::has_argument("name": Str) -> (Bool) Pure;
+            /// The arguments of an `eval`, in the order of the function's parameters.
+            "__eval_arguments" => eval::arguments("given": List, "function": Str, "spread": Bool, "params": Rest)
+                -> (List) Pure;
+            /// One of those, and whether it was given.
+            "__eval_argument" => eval::argument("arguments": List, "position": Int) -> (Any, Bool) Pure;
+            "__eval_unknown" => eval::unknown("function": Str) -> () Ordered;
         }
     };
 }

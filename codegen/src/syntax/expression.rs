@@ -68,7 +68,12 @@ impl Parser<'_> {
         let start = self.span();
         let kind = match self.peek(0) {
             Token::Name if self.peek(1) == Token::Mark('(') => {
-                ExprKind::Call(self.name()?, self.list(['(', ')'], Self::argument)?)
+                let call = ExprKind::Call(self.name()?, self.list(['(', ')'], Self::argument)?);
+                // SystemDS lets a call end in `;` even among arguments.
+                if self.peek(0) == Token::Mark(';') && matches!(self.peek(1), Token::Mark(')' | ',')) {
+                    self.take();
+                }
+                call
             }
             Token::Name if self.assignment_follows() => {
                 ExprKind::Read(Target { name: self.name()?, index: None, span: start })

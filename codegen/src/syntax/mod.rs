@@ -7,7 +7,7 @@ mod parser;
 use std::rc::Rc;
 
 use fusedml_kernel::{BinaryOp, Scalar, UnaryOp};
-pub use parser::{parse, parse_expression};
+pub use parser::parse;
 
 use crate::ir::Type;
 use crate::source::Span;
@@ -29,13 +29,13 @@ pub struct Module {
 #[derive(Debug)]
 pub struct Import {
     pub path: String,
-    pub namespace: String,
+    pub namespace: Rc<str>,
     pub span: Span,
 }
 
 #[derive(Clone, Debug)]
 pub struct Name {
-    pub text: String,
+    pub text: Rc<str>,
     pub span: Span,
 }
 
@@ -174,9 +174,9 @@ impl Expr {
     }
 
     /// The name, if this is a plain variable.
-    pub fn variable(&self) -> Option<&str> {
+    pub fn variable(&self) -> Option<&Name> {
         match &self.kind {
-            ExprKind::Read(Target { name, index: None, .. }) => Some(&name.text),
+            ExprKind::Read(Target { name, index: None, .. }) => Some(name),
             _ => None,
         }
     }

@@ -14,13 +14,6 @@ pub fn parse(file: FileId, text: &str) -> Result<Module> {
     Parser::new(file, text)?.module()
 }
 
-pub fn parse_expression(file: FileId, text: &str) -> Result<Expr> {
-    let mut parser = Parser::new(file, text)?;
-    let expression = parser.expression()?;
-    parser.expect(Token::End, "an operator")?;
-    Ok(expression)
-}
-
 pub(super) struct Parser<'a> {
     text: &'a str,
     tokens: Vec<(Token, Span)>,
@@ -244,7 +237,9 @@ impl<'a> Parser<'a> {
                 return Err(Diagnostic::error(start, format!("`{}` can stand only at the top level", self.spelling())));
             }
             (Token::Name, Token::Mark('(')) => return Ok(StatementKind::Assign(Vec::new(), self.operand()?)),
-            (Token::Name, _) if matches!(self.spelling(), "break" | "next" | "return") && self.peek(1) != Token::Assign => {
+            (Token::Name, _)
+                if matches!(self.spelling(), "break" | "next" | "return") && self.peek(1) != Token::Assign =>
+            {
                 return Err(Diagnostic::error(start, format!("DML has no `{}` statement", self.spelling())));
             }
             (Token::Name, _) => vec![self.target()?],
@@ -283,7 +278,7 @@ impl<'a> Parser<'a> {
         let misfit = Diagnostic::error(first.span, "a loop runs over `from:to` or `seq(from, to, step)`");
         let (from, to, step) = match (self.eat(Token::Mark(':')), first) {
             (true, first) => (first, self.expression()?, None),
-            (_, Expr { kind: ExprKind::Call(name, args), .. }) if name.text == "seq" && args.len() <= 3 => {
+            (_, Expr { kind: ExprKind::Call(name, args), .. }) if &*name.text == "seq" && args.len() <= 3 => {
                 let mut bounds = args.into_iter().map(|arg| arg.value);
                 let (from, to) = bounds.next().zip(bounds.next()).ok_or(misfit)?;
                 (from, to, bounds.next())

@@ -45,6 +45,19 @@ impl ScalarType {
 }
 
 impl Scalar {
+    /// The value of a script's `$name` argument, from its text on the command line.
+    pub fn of_argument(text: &str) -> Self {
+        let is_numeral =
+            text.contains(|c: char| c.is_ascii_digit()) || matches!(text, "NaN" | "Infinity" | "-Infinity");
+        let unquoted = ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
+        match text {
+            "TRUE" | "FALSE" => Self::Bool(text == "TRUE"),
+            _ if let Ok(integer) = text.parse() => Self::Int(integer),
+            _ if is_numeral && let Ok(double) = text.parse() => Self::Double(double),
+            _ => unquoted.unwrap_or(text).into(),
+        }
+    }
+
     pub fn ty(&self) -> ScalarType {
         match self {
             Self::Bool(_) => ScalarType::Bool,

@@ -1,9 +1,9 @@
-//! Builtins that stop a run or read the clock.
+//! Builtins that stop a run, or read the clock or the script's arguments.
 
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use crate::{Context, Error, Result, bail};
+use crate::{Context, Error, Result, Scalar, Value, bail};
 
 pub fn stop(_: &Context, message: &str) -> Result<()> {
     Err(Error::new(message))
@@ -19,4 +19,13 @@ pub fn assert(_: &Context, condition: bool) -> Result<()> {
 pub fn time(_: &Context) -> Result<i64> {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     Ok(START.elapsed().as_nanos() as i64)
+}
+
+pub fn argument(cx: &Context, name: &str) -> Result<Value> {
+    let Some(text) = cx.arguments.get(name) else { bail!("the argument `${name}` was not given: pass `{name}=VALUE`") };
+    Ok(Scalar::of_argument(text).into())
+}
+
+pub fn has_argument(cx: &Context, name: &str) -> Result<bool> {
+    Ok(cx.arguments.contains_key(name))
 }

@@ -5,6 +5,7 @@ pub mod bind;
 mod build;
 pub mod cast;
 pub mod control;
+pub mod eval;
 #[cfg(feature = "io")]
 pub mod files;
 pub mod index;
