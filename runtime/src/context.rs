@@ -42,6 +42,8 @@ pub struct Context {
     pub arguments: std::collections::BTreeMap<String, String>,
     /// None unless statistics were asked for.
     pub stats: Option<Arc<Stats>>,
+    /// None unless loops may be compiled at run time.
+    pub compiler: Option<Arc<dyn crate::fused::LoopCompiler>>,
 }
 
 impl Context {

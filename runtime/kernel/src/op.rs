@@ -1,7 +1,12 @@
 //! The cell-wise and aggregate operators.
 
+use crate::simd::{self, Body, Element, Entry, Fold, Job, Lanes, Single, Vector};
+
+/// Operators of at least this cost evaluate polynomials, whose rounding depends on the SIMD level.
+const POLYNOMIAL_COST: u32 = 16;
+
 macro_rules! operators {
-    ($(#[$doc:meta])* $name:ident { $($variant:ident $spelling:literal $method:ident $cost:literal,)* }) => {
+    ($(#[$doc:meta])* $name:ident $operands:tt: $arity:literal { $($variant:ident $spelling:literal $method:ident $cost:literal,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub enum $name { $($variant,)* }
@@ -14,22 +19,67 @@ macro_rules! operators {
                 match self { $(Self::$variant => $spelling,)* }
             }
 
-            /// The method that computes it on vectors.
+            /// The method of [`Vector`] that computes it.
             pub fn method(self) -> &'static str {
                 match self { $(Self::$variant => stringify!($method),)* }
             }
 
             /// Its time per cell, in additions.
+            #[inline]
             pub fn cost(self) -> u32 {
                 match self { $(Self::$variant => $cost,)* }
+            }
+
+            /// The loop that computes it alone.
+            pub(crate) fn entry<T: Element>(self) -> Entry<T> {
+                match self {$(
+                    Self::$variant => {
+                        struct Alone;
+                        impl Body<$arity, 1> for Alone {
+                            const FOLDS: [Option<Fold>; 1] = [None];
+                            #[inline(always)]
+                            fn cells<V: Vector>(inputs: [V; $arity]) -> [V; 1] {
+                                [call!($method inputs $operands)]
+                            }
+                        }
+                        simd::entry::<T, Alone, $arity, 1>()
+                    }
+                )*}
+            }
+
+            #[inline(always)]
+            fn on_lane<V: Lanes<Element = f64>>(self, cells: [f64; $arity]) -> f64 {
+                let inputs = cells.map(V::broadcast);
+                match self { $(Self::$variant => call!($method inputs $operands),)* }.to_array()[0]
+            }
+
+            #[inline(always)]
+            fn on_cells(self, cells: [f64; $arity]) -> f64 {
+                struct Cells($name, [f64; $arity]);
+                impl Job<f64> for Cells {
+                    type Output = f64;
+                    #[inline(always)]
+                    fn run<V: Lanes<Element = f64>>(self) -> f64 {
+                        self.0.on_lane::<V>(self.1)
+                    }
+                }
+                #[inline(never)]
+                fn on_level(job: Cells) -> f64 {
+                    simd::on_one_lane(job)
+                }
+                if self.cost() < POLYNOMIAL_COST { self.on_lane::<Single>(cells) } else { on_level(Cells(self, cells)) }
             }
         }
     };
 }
 
+macro_rules! call {
+    ($method:ident $inputs:ident ($($at:literal),*)) => { V::$method($($inputs[$at]),*) };
+}
+
 operators! {
     /// A cell-wise operator of one operand.
-    UnaryOp {
+    UnaryOp(0): 1 {
         Neg "-" neg 1,
         Not "!" not 1,
         Abs "abs" abs 1,
@@ -56,7 +106,7 @@ operators! {
 
 operators! {
     /// A cell-wise operator of two operands. Comparisons and logic give 0 or 1.
-    BinaryOp {
+    BinaryOp(0, 1): 2 {
         Add "+" add 1,
         Sub "-" sub 1,
         Mul "*" mul 1,
@@ -87,35 +137,7 @@ impl UnaryOp {
     /// The operator on one cell.
     #[inline]
     pub fn apply(self, x: f64) -> f64 {
-        match self {
-            Self::Neg => -x,
-            Self::Not => f64::from(x == 0.0),
-            Self::Abs => x.abs(),
-            Self::Sign => {
-                if x == 0.0 {
-                    x
-                } else {
-                    x.signum()
-                }
-            }
-            Self::Round => x.floor() + f64::from(x - x.floor() >= 0.5),
-            Self::Floor => x.floor(),
-            Self::Ceil => x.ceil(),
-            Self::Sqrt => x.sqrt(),
-            Self::Exp => x.exp(),
-            Self::Log => x.ln(),
-            Self::Sin => x.sin(),
-            Self::Cos => x.cos(),
-            Self::Tan => x.tan(),
-            Self::Asin => x.asin(),
-            Self::Acos => x.acos(),
-            Self::Atan => x.atan(),
-            Self::Sinh => x.sinh(),
-            Self::Cosh => x.cosh(),
-            Self::Tanh => x.tanh(),
-            Self::IsNan => f64::from(x.is_nan()),
-            Self::IsInfinite => f64::from(x.is_infinite()),
-        }
+        self.on_cells([x])
     }
 }
 
@@ -123,43 +145,7 @@ impl BinaryOp {
     /// The operator on one pair of cells.
     #[inline]
     pub fn apply(self, a: f64, b: f64) -> f64 {
-        match self {
-            Self::Add => a + b,
-            Self::Sub => a - b,
-            Self::Mul => a * b,
-            Self::Div => a / b,
-            Self::Pow => a.powf(b),
-            Self::Mod => a - (a / b).trunc() * b,
-            Self::IntDiv => (a / b).trunc(),
-            Self::Min => {
-                if a < b || a.is_nan() {
-                    a
-                } else {
-                    b
-                }
-            }
-            Self::Max => {
-                if a > b || a.is_nan() {
-                    a
-                } else {
-                    b
-                }
-            }
-            Self::Eq => f64::from(a == b),
-            Self::Ne => f64::from(a != b),
-            Self::Lt => f64::from(a < b),
-            Self::Le => f64::from(a <= b),
-            Self::Gt => f64::from(a > b),
-            Self::Ge => f64::from(a >= b),
-            Self::And => f64::from(a != 0.0 && b != 0.0),
-            Self::Or => f64::from(a != 0.0 || b != 0.0),
-            Self::Xor => f64::from((a != 0.0) != (b != 0.0)),
-            Self::BitAnd => f64::from(a as i32 & b as i32),
-            Self::BitOr => f64::from(a as i32 | b as i32),
-            Self::BitXor => f64::from(a as i32 ^ b as i32),
-            Self::ShiftLeft => f64::from((a as i32).wrapping_shl(b as i32 as u32)),
-            Self::ShiftRight => f64::from((a as i32 as u32).wrapping_shr(b as i32 as u32) as i32),
-        }
+        self.on_cells([a, b])
     }
 
     pub fn is_comparison(self) -> bool {
@@ -187,6 +173,18 @@ pub enum AggOp {
     /// The 1-based column of each row's last maximum; only along [`Axis::Row`].
     IndexMax,
     IndexMin,
+}
+
+impl AggOp {
+    /// The reduction that it is, or that it starts from.
+    pub fn fold(self) -> Fold {
+        match self {
+            Self::Sum | Self::Mean | Self::Var => Fold::Sum,
+            Self::Min | Self::IndexMin => Fold::Min,
+            Self::Max | Self::IndexMax => Fold::Max,
+            Self::Prod => Fold::Prod,
+        }
+    }
 }
 
 /// What an aggregate gives one value for.

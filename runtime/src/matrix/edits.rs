@@ -2,7 +2,7 @@
 //! are merged in when the matrix is next read as a whole.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use super::row::positions;
 use super::{Csr, Element, Matrix, Pattern, Row, Shared, Storage, memory};
@@ -94,7 +94,7 @@ impl<T: Element> Matrix<T> {
             }
         }
         let ((height, width), nonzeros) = (self.shape(), self.stored_len());
-        let shared = Arc::get_mut(&mut self.0).expect("the matrix was unshared above");
+        let shared = self.unshared();
         let mut spent = 0;
         if let Some(edits) = shared.edits.as_ref().filter(|edits| edits.merged.get().is_some()) {
             spent = edits.cost + 4 * (height + nonzeros);

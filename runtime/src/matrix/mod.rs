@@ -9,12 +9,14 @@ mod row;
 mod view;
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use fusedml_kernel::Range;
 
 pub use buffer::{Buffer, drain_pool};
 pub use csr::{Csr, CsrBuilder, Pattern};
 pub use dense::Dense;
-pub use fusedml_kernel::element::Element;
+pub use fusedml_kernel::Element;
 pub use row::Row;
 pub use view::{CsrView, DenseView, View};
 
@@ -29,6 +31,7 @@ struct Shared<T: Element> {
     storage: Storage<T>,
     /// Rows of a sparse `storage` that have been written since it was built.
     edits: Option<Box<edits::Edits<T>>>,
+    range: OnceLock<Range>,
 }
 
 #[derive(Debug)]
@@ -62,9 +65,30 @@ impl<T: Element> Matrix<T> {
         if Arc::strong_count(&self.0) > 1 {
             *self = self.storage().try_clone()?.into();
         }
-        let shared = Arc::get_mut(&mut self.0).expect("a matrix has no weak references");
+        let shared = self.unshared();
         shared.settle();
         Ok(&mut shared.storage)
+    }
+
+    /// # Panics
+    /// If the matrix is shared.
+    #[inline]
+    #[allow(unsafe_code)]
+    fn unshared(&mut self) -> &mut Shared<T> {
+        assert!(!self.is_shared());
+        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+        // SAFETY: this is the only owner, and no weak reference is ever made. `Arc::get_mut` must allow for those, at
+        // the price of a locked instruction for each cell that a loop writes.
+        let shared = unsafe { &mut *Arc::as_ptr(&self.0).cast_mut() };
+        shared.range.take();
+        shared
+    }
+
+    /// The range of its cells: that which `scan` finds, once until the next write.
+    pub(crate) fn range(&self, scan: impl FnOnce() -> Range) -> Range {
+        // A scan may wait on other threads, so it runs outside the lock.
+        let range = self.0.range.get().copied().unwrap_or_else(scan);
+        *self.0.range.get_or_init(|| range)
     }
 
     /// The cells, copied only if they are shared.
@@ -161,7 +185,7 @@ impl<T: Element> Default for Matrix<T> {
 
 impl<T: Element> From<Storage<T>> for Matrix<T> {
     fn from(storage: Storage<T>) -> Self {
-        Self(Arc::new(Shared { storage, edits: None }))
+        Self(Arc::new(Shared { storage, edits: None, range: OnceLock::new() }))
     }
 }
 

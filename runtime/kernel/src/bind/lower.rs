@@ -1,0 +1,352 @@
+//! Turns a pass into stages. Each node gets a definition in every domain where it could be wanted; those that the
+//! results need are kept, and neighbouring cell-wise ones become loops.
+
+use std::collections::HashMap;
+
+use super::{Domain, Graph, Home, Kind, NodeId, Op, Pass, Program, Stage, Tile, TileId};
+use crate::plan::{Literal, Term, TermId};
+use crate::{Axis, BinaryOp, CellLoop, Fold};
+
+/// A longer loop spills its registers and slows rustc.
+const LONGEST_LOOP: usize = 96;
+
+/// How a leaf is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Scalar,
+    /// Dense, in row-major order with no gaps.
+    Packed,
+    Strided,
+    /// With the driver that is its pattern, if the pass goes over its rows.
+    Sparse(Option<usize>),
+}
+
+/// The patterns that a pass can follow.
+#[derive(Debug, Default)]
+pub struct Sparsity {
+    /// The columns of each driver.
+    pub drivers: Vec<usize>,
+    /// The computed nodes that are proven zero outside a driver.
+    pub support: HashMap<NodeId, usize>,
+}
+
+/// `forms` has one entry for each leaf of the pass.
+pub fn lower(graph: &Graph, pass: &Pass, forms: &[Form], sparsity: &Sparsity) -> Program {
+    let mut lowering =
+        Lowering { graph, pass, forms, sparsity, defs: Vec::new(), interned: HashMap::new(), versions: HashMap::new() };
+    for &id in pass.nodes.iter().filter(|&&id| !graph[id].op.is_sink() && !matches!(graph[id].op, Op::Fill(_))) {
+        let drivers = (0..sparsity.drivers.len()).filter(|&driver| sparsity.drivers[driver] == graph[id].cols);
+        for domain in drivers.map(Domain::Stored).chain([Domain::Dense(graph[id].cols)]) {
+            let tile = lowering.define(id, domain);
+            lowering.versions.insert((id, domain), tile);
+        }
+    }
+    let results: Vec<_> = pass.results.iter().map(|&id| lowering.result(id)).collect();
+    let mut program = Grouping::new(graph, &lowering.defs, &results).into_program(pass.rows);
+    program.assign_scratch();
+    program.find_overwrites(|leaf| pass.disposable.contains(&pass.leaves[leaf]));
+    program.flatten();
+    program
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum What {
+    Given(Given),
+    /// A cell-wise term over tiles.
+    Cell(Term),
+    /// A reduction to a scalar, which a loop does.
+    Total(Fold),
+    Stage(Kind),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Given {
+    Leaf(usize),
+    Scalar(usize),
+    Literal(Literal),
+}
+
+struct Def {
+    what: What,
+    operands: Vec<TileId>,
+    domain: Domain,
+    node: NodeId,
+}
+
+struct Lowering<'a> {
+    graph: &'a Graph,
+    pass: &'a Pass,
+    forms: &'a [Form],
+    sparsity: &'a Sparsity,
+    defs: Vec<Def>,
+    interned: HashMap<(What, Vec<TileId>, Domain, NodeId), TileId>,
+    versions: HashMap<(NodeId, Domain), TileId>,
+}
+
+impl Lowering<'_> {
+    fn add(&mut self, what: What, operands: &[TileId], domain: Domain, node: NodeId) -> TileId {
+        *self.interned.entry((what, operands.to_vec(), domain, node)).or_insert_with(|| {
+            self.defs.push(Def { what, operands: operands.to_vec(), domain, node });
+            self.defs.len() - 1
+        })
+    }
+
+    fn stage(&mut self, kind: Kind, operands: &[TileId], domain: Domain, node: NodeId) -> TileId {
+        self.add(What::Stage(kind), operands, domain, node)
+    }
+
+    fn leaf(&self, id: NodeId) -> Option<usize> {
+        self.pass.leaves.binary_search(&id).ok()
+    }
+
+    fn whole(&self, id: NodeId) -> usize {
+        self.leaf(id).expect("the schedule stores what is needed whole")
+    }
+
+    /// The node's own domain: its pattern if it has one.
+    fn domain(&self, id: NodeId) -> Domain {
+        let driver = match self.leaf(id).map(|leaf| self.forms[leaf]) {
+            Some(Form::Sparse(driver)) => driver,
+            _ => self.sparsity.support.get(&id).copied(),
+        };
+        driver.map_or(Domain::Dense(self.graph[id].cols), Domain::Stored)
+    }
+
+    fn native(&mut self, id: NodeId) -> TileId {
+        self.tile(id, self.domain(id))
+    }
+
+    fn dense(&mut self, id: NodeId) -> TileId {
+        self.tile(id, Domain::Dense(self.graph[id].cols))
+    }
+
+    /// The rows of a node that has as many as the pass.
+    fn tile(&mut self, id: NodeId, domain: Domain) -> TileId {
+        let Some(leaf) = self.leaf(id) else {
+            return match self.graph[id].op {
+                Op::Fill(value) => self.stage(Kind::Repeat(self.whole(value)), &[], domain, id),
+                _ => self.versions[&(id, domain)],
+            };
+        };
+        match (self.forms[leaf], domain) {
+            (Form::Scalar, _) => self.stage(Kind::Repeat(leaf), &[], domain, id),
+            (Form::Strided, Domain::Dense(_)) => self.stage(Kind::Load(leaf), &[], domain, id),
+            _ if domain == self.domain(id) => self.add(What::Given(Given::Leaf(leaf)), &[], domain, id),
+            (_, Domain::Stored(_)) => self.stage(Kind::Lookup(leaf), &[], domain, id),
+            (_, Domain::Dense(_)) => self.scattered(id),
+        }
+    }
+
+    fn scattered(&mut self, id: NodeId) -> TileId {
+        let stored = self.native(id);
+        self.stage(Kind::Scatter, &[stored], Domain::Dense(self.graph[id].cols), id)
+    }
+
+    /// An operand of the cell-wise node `user`, broadcast to its shape.
+    fn broadcast(&mut self, id: NodeId, user: NodeId, domain: Domain) -> TileId {
+        let (node, user) = (self.graph[id], self.graph[user]);
+        match (node.op, self.leaf(id)) {
+            (Op::Fill(value), None) => self.scalar(value),
+            (_, Some(_)) if node.shape() == (1, 1) => self.scalar(id),
+            _ if node.shape() == user.shape() => self.tile(id, domain),
+            (_, Some(leaf)) if node.rows != user.rows => {
+                let kind = if matches!(domain, Domain::Dense(_)) { Kind::Repeat(leaf) } else { Kind::Lookup(leaf) };
+                self.stage(kind, &[], domain, id)
+            }
+            _ => {
+                let column = self.dense(id);
+                self.stage(Kind::Spread, &[column], domain, id)
+            }
+        }
+    }
+
+    fn scalar(&mut self, id: NodeId) -> TileId {
+        let given = match self.graph[id].op {
+            Op::Literal(x) => Given::Literal(x),
+            _ => Given::Scalar(self.whole(id)),
+        };
+        self.add(What::Given(given), &[], Domain::Dense(1), id)
+    }
+
+    fn define(&mut self, id: NodeId, domain: Domain) -> TileId {
+        let is_dense = matches!(domain, Domain::Dense(_));
+        let (kind, operands) = match self.graph[id].op {
+            Op::Cell(_) if is_dense && self.domain(id) != domain => return self.scattered(id),
+            Op::Cell(term) => {
+                let term = term.map(|operand| self.broadcast(operand, id, domain) as TermId);
+                let operands: Vec<_> = term.operands().map(|tile| tile as TileId).collect();
+                return self.add(What::Cell(term), &operands, domain, id);
+            }
+            Op::Product(a, b) => {
+                let samples_dense = !is_dense && !matches!(self.forms[self.whole(b)], Form::Sparse(_));
+                (Kind::Product(self.whole(b)), vec![if samples_dense { self.dense(a) } else { self.native(a) }])
+            }
+            _ if !is_dense => (Kind::Gather, vec![self.define(id, Domain::Dense(self.graph[id].cols))]),
+            Op::Fold(fold, _, x) => (Kind::FoldRows(fold), vec![self.native(x)]),
+            Op::Columns(x, first) => (Kind::Columns(self.whole(first)), vec![self.dense(x)]),
+            Op::Cbind(a, b) => (Kind::Cbind, vec![self.dense(a), self.dense(b)]),
+            _ => (Kind::Seq(id), Vec::new()),
+        };
+        self.stage(kind, &operands, domain, id)
+    }
+
+    fn result(&mut self, id: NodeId) -> TileId {
+        match self.graph[id].op {
+            Op::Fold(fold, axis @ (Axis::All | Axis::Col), x) => {
+                let what = if axis == Axis::All { What::Total(fold) } else { What::Stage(Kind::FoldColumns(fold)) };
+                let operand = self.native(x);
+                self.add(what, &[operand], self.domain(x), id)
+            }
+            Op::Cross(a, b) => self.cross(id, a, b),
+            _ => self.native(id),
+        }
+    }
+
+    fn cross(&mut self, id: NodeId, a: NodeId, b: NodeId) -> TileId {
+        let (p, q) = self.graph[id].shape();
+        // Vectors run along the second operand, so a sparse one goes first, or else the one that fills them worse.
+        let transposed = match (self.domain(a), self.domain(b)) {
+            (Domain::Dense(_), Domain::Dense(_)) => q == 1 || (p > 1 && q * p.div_ceil(8) < p * q.div_ceil(8)),
+            (Domain::Stored(_), Domain::Stored(_)) => q > p,
+            (_, second) => matches!(second, Domain::Stored(_)),
+        };
+        let (first, second) = if transposed { (b, a) } else { (a, b) };
+        let scales = |scaled: NodeId, x: NodeId| match self.graph[scaled].op {
+            Op::Cell(Term::Binary(BinaryOp::Mul, u, v)) => {
+                [(u, v), (v, u)].iter().any(|&(u, v)| u == x && self.graph[v].cols == 1)
+            }
+            _ => false,
+        };
+        let symmetric =
+            p == q && matches!(self.domain(first), Domain::Dense(_)) && (a == b || scales(a, b) || scales(b, a));
+        let operands = [self.native(first), self.dense(second)];
+        self.stage(Kind::Cross { symmetric, transposed }, &operands, self.domain(first), id)
+    }
+}
+
+/// Orders the needed definitions in rounds: in each, first the primitives, then one loop for each domain.
+struct Grouping<'a> {
+    graph: &'a Graph,
+    defs: &'a [Def],
+    results: &'a [TileId],
+    /// For each needed definition, those that use it.
+    users: Vec<Option<Vec<TileId>>>,
+    tiles: HashMap<TileId, TileId>,
+    program: Program,
+}
+
+impl<'a> Grouping<'a> {
+    fn new(graph: &'a Graph, defs: &'a [Def], results: &'a [TileId]) -> Self {
+        let mut users: Vec<Option<Vec<TileId>>> = vec![None; defs.len()];
+        results.iter().for_each(|&id| users[id] = Some(Vec::new()));
+        for id in (0..defs.len()).rev() {
+            if users[id].is_some() {
+                defs[id].operands.iter().for_each(|&operand| users[operand].get_or_insert_default().push(id));
+            }
+        }
+        Self { graph, defs, results, users, tiles: HashMap::new(), program: Program::default() }
+    }
+
+    fn in_loop(&self, id: TileId) -> bool {
+        matches!(self.defs[id].what, What::Cell(_) | What::Total(_))
+    }
+
+    fn rounds(&self) -> Vec<usize> {
+        let gap = |operand, user| usize::from(self.in_loop(operand) && !self.in_loop(user));
+        let mut rounds = vec![0; self.defs.len()];
+        for (id, def) in self.defs.iter().enumerate() {
+            rounds[id] = def.operands.iter().map(|&operand| rounds[operand] + gap(operand, id)).max().unwrap_or(0);
+        }
+        // Cell-wise work waits for its first user, so that it can stay in registers.
+        for id in (0..self.defs.len()).rev().filter(|&id| self.in_loop(id)) {
+            let users = self.users[id].iter().flatten();
+            rounds[id] = users.map(|&user| rounds[user] - gap(id, user)).min().unwrap_or(rounds[id]);
+        }
+        rounds
+    }
+
+    fn into_program(mut self, rows: usize) -> Program {
+        let (rounds, defs) = (self.rounds(), self.defs);
+        let is_computed = |&id: &TileId| self.users[id].is_some() && !matches!(defs[id].what, What::Given(_));
+        let mut order: Vec<_> = (0..defs.len())
+            .filter(is_computed)
+            .map(|id| (rounds[id], self.in_loop(id).then_some(defs[id].domain), id))
+            .collect();
+        order.sort_unstable();
+        for group in order.chunk_by(|a, b| a.1.is_some() && (a.0, a.1) == (b.0, b.1)) {
+            let members: Vec<_> = group.iter().map(|member| member.2).collect();
+            match defs[members[0]].what {
+                What::Stage(kind) => self.add_primitive(kind, members[0]),
+                _ => members.chunks(LONGEST_LOOP).for_each(|members| self.add_loop(members)),
+            }
+        }
+        Program { rows, ..self.program }
+    }
+
+    fn result(&self, id: TileId) -> Option<usize> {
+        self.results.iter().position(|&result| result == id)
+    }
+
+    fn tile(&mut self, id: TileId) -> TileId {
+        let home = match self.defs[id].what {
+            What::Given(Given::Leaf(leaf)) => Home::Leaf(leaf),
+            What::Given(Given::Scalar(leaf)) => Home::Scalar(leaf),
+            _ => self.result(id).map_or(Home::Scratch(0), Home::Result),
+        };
+        *self.tiles.entry(id).or_insert_with(|| {
+            self.program.tiles.push(Tile { domain: self.defs[id].domain, home });
+            self.program.tiles.len() - 1
+        })
+    }
+
+    fn add_primitive(&mut self, kind: Kind, id: TileId) {
+        let def = &self.defs[id];
+        let inputs = def.operands.iter().map(|&operand| self.tile(operand)).collect();
+        let (outputs, totals) = match kind {
+            Kind::FoldColumns(_) | Kind::Cross { .. } => {
+                (Vec::new(), self.result(id).map(|result| (result, def.domain)).into_iter().collect())
+            }
+            _ => (vec![self.tile(id)], Vec::new()),
+        };
+        self.program.stages.push(Stage { kind, inputs, outputs, totals });
+    }
+
+    fn add_loop(&mut self, members: &[TileId]) {
+        let kind = Kind::Loop(self.program.loops.len());
+        let mut stage = Stage { kind, inputs: Vec::new(), outputs: Vec::new(), totals: Vec::new() };
+        let (mut code, mut origins, mut steps) = (CellLoop::default(), Vec::new(), HashMap::new());
+        let (graph, defs) = (self.graph, self.defs);
+        for &id in members {
+            let mut step_of = |operand: TileId| {
+                let step = match defs[operand].what {
+                    What::Given(Given::Literal(x)) => code.push(Term::Const(x)),
+                    _ => *steps.entry(operand).or_insert_with(|| {
+                        stage.inputs.push(self.tile(operand));
+                        code.push_input()
+                    }),
+                };
+                origins.resize(code.steps.len(), graph[defs[operand].node].term);
+                step
+            };
+            if let What::Total(fold) = defs[id].what {
+                let step = step_of(defs[id].operands[0]);
+                code.outputs.push((step, Some(fold)));
+                stage.totals.extend(self.result(id).map(|result| (result, defs[id].domain)));
+            } else if let What::Cell(term) = defs[id].what {
+                let term = term.map(|operand| step_of(operand as TileId));
+                let step = code.push(term);
+                origins.truncate(step as usize);
+                origins.resize(code.steps.len(), graph[defs[id].node].term);
+                steps.insert(id, step);
+                if self.result(id).is_some()
+                    || self.users[id].iter().flatten().any(|user| members.binary_search(user).is_err())
+                {
+                    code.outputs.push((step, None));
+                    stage.outputs.push(self.tile(id));
+                }
+            }
+        }
+        self.program.loops.push((code, origins));
+        self.program.stages.push(stage);
+    }
+}

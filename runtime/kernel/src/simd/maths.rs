@@ -1,0 +1,205 @@
+//! Elementary functions on vectors, within 4 ulp over the whole range. A lane's result depends on that lane alone.
+//!
+//! The polynomials are Chebyshev fits, lowest power first.
+
+use std::f64::consts::{FRAC_2_PI, LOG2_E, SQRT_2};
+
+use super::element::Float;
+use super::vector::{by_lane, indicator};
+use super::{Element, Lanes, Vector};
+
+/// `(e^r - 1 - r) / r^2`, for `|r|` up to `ln(2) / 2`.
+#[rustfmt::skip]
+const EXP: [&[f64]; 2] = [
+    &[0.5, 0.16666576989698775, 0.041666554617204574, 0.008363179052722578, 0.0013926183587713494],
+    &[0.5000000000000001, 0.16666666666666669, 0.04166666666662413, 0.008333333333330062, 0.0013888888917213717,
+      0.00019841269863053618, 2.4801521295954376e-5, 2.7557268459997064e-6, 2.7620088445409746e-7, 2.510038549551032e-8],
+];
+/// `(2 atanh(s) / s - 2) / z`, where `z = s^2` and `|s|` is at most `3 - 2 sqrt(2)`.
+#[rustfmt::skip]
+const LOG: [&[f64]; 2] = [
+    &[0.6666668504515603, 0.39988778282162807, 0.2958005304318844],
+    &[0.6666666666666666, 0.4000000000000088, 0.2857142857080323, 0.2222222239180047, 0.18181795630884753,
+      0.15386240205813478, 0.13268759668560612, 0.13086767009948175],
+];
+/// `(sin(r) / r - 1) / z` and `(cos(r) - 1) / z`, where `z = r^2` and `|r|` is at most `pi / 4`.
+#[rustfmt::skip]
+const SIN: &[f64] = &[-0.16666666666666666, 0.008333333333330936, -0.00019841269836740532, 2.7557316093198404e-6,
+    -2.5051129896450185e-8, 1.5917988979397435e-10];
+#[rustfmt::skip]
+const COS: &[f64] = &[-0.5, 0.04166666666666664, -0.0013888888888880734, 2.480158729366189e-5, -2.7557315555381283e-7,
+    2.0875885001628906e-9, -1.136789634714201e-11];
+/// Sums whose leading parts have few bits, so that their products with a small whole number are exact.
+const LN_2: [[f64; 2]; 2] = [[0.693115234375, 3.1946184945309415e-5], [0.6931471803691238, 1.9082149292705877e-10]];
+const HALF_PI: [f64; 4] = [1.5707963267341256, 6.077100506303966e-11, 2.0222662487111665e-21, 8.4784276603689e-32];
+
+/// The first of a pair for `f32`, the second for `f64`.
+#[inline(always)]
+fn pick<V: Lanes, C: Copy>(pair: [C; 2]) -> C {
+    pair[usize::from(V::Element::IS_DOUBLE)]
+}
+
+/// From here up to twice this, the spacing of floats is 1.
+#[inline(always)]
+fn whole_numbers<V: Lanes>() -> f64 {
+    (1u64 << V::Element::MANTISSA_BITS) as f64
+}
+
+/// Even and odd powers are two chains, which halves the latency.
+#[inline(always)]
+fn polynomial<V: Lanes>(x: V, coefficients: &[f64]) -> V {
+    let (square, count) = (x * x, coefficients.len());
+    let (mut behind, mut ahead) = (V::splat(coefficients[count - 1]), V::splat(coefficients[count - 2]));
+    let mut next = count - 2;
+    while next > 0 {
+        next -= 1;
+        (behind, ahead) = (ahead, behind.mul_add(square, V::splat(coefficients[next])));
+    }
+    behind.mul_add(x, ahead)
+}
+
+/// The whole number nearest to `x * factor`, which must be small.
+#[inline(always)]
+fn nearest<V: Lanes>(x: V, factor: f64) -> V {
+    let shift = V::splat(1.5 * whole_numbers::<V>());
+    x.mul_add(V::splat(factor), shift) - shift
+}
+
+#[inline(always)]
+pub(super) fn power_of_two<V: Lanes>(k: V) -> V {
+    (k + V::splat(whole_numbers::<V>() + f64::from(V::Element::EXPONENT_BIAS))).low_bits_to_exponent()
+}
+
+#[inline(always)]
+pub(super) fn split_by_bits<V: Lanes>(x: V) -> (V, V) {
+    let (zero, one, infinity) = (V::splat(0.0), V::splat(1.0), V::splat(f64::INFINITY));
+    // Scaling toward 1 first makes denormals normal, and keeps the inverse of the exponent in range.
+    let shift = V::blend(x.less(one), V::splat(64.0), V::splat(-64.0));
+    let normal = x.abs() * power_of_two(shift);
+    let exponent =
+        normal.exponent_to_low_bits() - V::splat(whole_numbers::<V>() + f64::from(V::Element::EXPONENT_BIAS));
+    let mantissa = V::blend(zero.less_equal(x), normal * power_of_two(-exponent), V::splat(f64::NAN));
+    let (at_zero, at_infinity) = (x.equal(zero), x.equal(infinity));
+    (
+        V::blend(at_zero, one, V::blend(at_infinity, one, mantissa)),
+        V::blend(at_zero, -infinity, V::blend(at_infinity, infinity, exponent - shift)),
+    )
+}
+
+/// `(q, k)` such that `e^(x + low) = (1 + q) * 2^k`.
+#[inline(always)]
+fn exp_parts<V: Lanes>(x: V, low: Option<V>) -> (V, V) {
+    let [ln_2_high, ln_2_low] = pick::<V, _>(LN_2);
+    let k = nearest(x, LOG2_E);
+    let mut r = k.mul_add(V::splat(-ln_2_low), k.mul_add(V::splat(-ln_2_high), x));
+    if let Some(low) = low {
+        r = r + low;
+    }
+    (polynomial(r, pick::<V, _>(EXP)).mul_add(r * r, r), k)
+}
+
+#[inline(always)]
+pub(super) fn exp<V: Lanes>(x: V) -> V {
+    let saturated = V::splat(pick::<V, _>([105.0, 750.0]));
+    let (q, k) = exp_parts(saturated.min_or((-saturated).max_or(x)), None);
+    (q + V::splat(1.0)).scale(k)
+}
+
+#[inline(always)]
+pub(super) fn tanh<V: Lanes>(x: V) -> V {
+    let one = V::splat(1.0);
+    let (q, k) = exp_parts(V::splat(40.0).min_or(x.abs() + x.abs()), None);
+    let power = power_of_two(k);
+    let exp_minus_one = power.mul_add(q, power - one);
+    (exp_minus_one / (exp_minus_one + V::splat(2.0))).copysign(x)
+}
+
+/// `(f, e)` such that `x = (1 + f) * 2^e`, with `1 + f` between the square roots of a half and of two.
+#[inline(always)]
+fn log_parts<V: Lanes>(x: V) -> (V, V) {
+    let ((mantissa, exponent), one) = (x.split(), V::splat(1.0));
+    let high = V::splat(SQRT_2).less(mantissa);
+    (V::blend(high, mantissa * V::splat(0.5), mantissa) - one, V::blend(high, exponent + one, exponent))
+}
+
+#[inline(always)]
+pub(super) fn ln<V: Lanes>(x: V) -> V {
+    let [ln_2_high, ln_2_low] = pick::<V, _>(LN_2);
+    let (f, e) = log_parts(x);
+    let s = f / (f + V::splat(2.0));
+    let z = s * s;
+    let correction = s.mul_add(z.mul_add(polynomial(z, pick::<V, _>(LOG)), -f), e * V::splat(ln_2_low));
+    e.mul_add(V::splat(ln_2_high), f + correction)
+}
+
+/// `x^y` where that is exact or special, or where the vector form would be less accurate.
+#[inline(never)]
+fn pow_of_one_lane<T: Element>(x: f64, y: f64) -> f64 {
+    let cell = T::from_f64(x);
+    match y {
+        2.0 => (cell * cell).to_f64(),
+        3.0 => (cell * cell * cell).to_f64(),
+        4.0 => ((cell * cell) * (cell * cell)).to_f64(),
+        -1.0 => 1.0 / x,
+        0.5 if x >= 0.0 => x.abs().sqrt(),
+        // C gives 1 here; the reference follows Java.
+        _ if x.abs() == 1.0 && !y.is_finite() => f64::NAN,
+        _ => x.powf(y),
+    }
+}
+
+#[inline(always)]
+pub(super) fn pow<V: Lanes>(x: V, y: V) -> V {
+    let (zero, one) = (V::splat(0.0), V::splat(1.0));
+    if V::all(y.equal(V::splat(2.0))) {
+        return x * x;
+    }
+    if V::all(y.equal(V::splat(0.5))) && V::all(zero.less_equal(x)) {
+        return x.abs().sqrt();
+    }
+    if !(V::FUSED && V::Element::IS_DOUBLE) {
+        return by_lane(x, y, pow_of_one_lane::<V::Element>);
+    }
+    // ln(x) as a sum of two doubles, since `y` magnifies its error.
+    let (f, e) = log_parts(x);
+    let inverse = one / (f + V::splat(2.0));
+    let s = f * inverse;
+    let s_low = (-s).mul_add(f, f - (s + s)) * inverse;
+    let (z, whole) = (s * s, e * V::splat(LN_2[1][0]));
+    let tail = (s * z).mul_add(polynomial(z, LOG[1]), e.mul_add(V::splat(LN_2[1][1]), (s_low + s_low) * (one + z)));
+    let log = whole + (s + s);
+    let log_low = (whole - log) + (s + s) + tail;
+    let (log, log_low) = (log + log_low, (log - (log + log_low)) + log_low);
+    let product = y * log;
+    let (q, k) = exp_parts(product, Some(y.mul_add(log_low, y.mul_add(log, -product))));
+    let power = (q + one).scale(k);
+
+    // Whole exponents, and simple fractions of whole numbers, often have exact results, which users expect.
+    let quarters = y * V::splat(4.0);
+    let inexact =
+        y.ne(y.floor()) * y.ne(V::splat(0.5)) * x.ne(x.floor()).or(quarters.ne(quarters.floor()) * y.abs().gt(one));
+    let usable = (inexact * y.abs().le(V::splat(32.0)) * product.abs().lt(V::splat(700.0))).equal(one);
+    if V::all(usable) { power } else { V::blend(usable, power, by_lane(x, y, pow_of_one_lane::<V::Element>)) }
+}
+
+/// The sine of `x` plus `quarter_turns`. `exact` takes the lanes that are too large for a short reduction.
+#[inline(always)]
+pub(super) fn sine<V: Lanes>(x: V, quarter_turns: f64, exact: impl Fn(f64, f64) -> f64) -> V {
+    if !V::Element::IS_DOUBLE {
+        return by_lane(x, x, exact);
+    }
+    let (half, one) = (V::splat(0.5), V::splat(1.0));
+    let k = nearest(x, FRAC_2_PI);
+    let mut r = x;
+    for part in HALF_PI {
+        r = k.mul_add(V::splat(-part), r);
+    }
+    let z = r * r;
+    let (sin, cos) = ((r * z).mul_add(polynomial(z, SIN), r), z.mul_add(polynomial(z, COS), one));
+    let half_turns = (k + V::splat(quarter_turns)) * half;
+    let turns = half_turns.floor() * half;
+    let value = V::blend(half_turns.equal(half_turns.floor()), sin, cos);
+    let value = value * indicator::<V>(turns.equal(turns.floor())).mul_add(V::splat(2.0), -one);
+    let small = x.abs().less(V::splat(1e6));
+    if V::all(small) { value } else { V::blend(small, value, by_lane(x, x, exact)) }
+}

@@ -1,0 +1,95 @@
+//! Vectors of cells, and every cell-wise operator on them.
+//!
+//! This module and its children use nothing else in the crate, so they are all that rustc needs for a kernel at run
+//! time. The vector types are private: code reaches one only through [`Job`], after the CPU has been checked.
+#![allow(unsafe_code)]
+
+mod body;
+mod element;
+mod level;
+mod maths;
+mod portable;
+mod vector;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+pub use body::{Ahead, Body, Entry, Fold, LoopCall, MAX_WIDTH, Prefetch, Stream, entry, entry_at};
+pub use element::Element;
+pub use level::{Job, Level};
+pub(crate) use level::{on_one_lane, specialise};
+pub(crate) use portable::Single;
+pub use vector::Vector;
+
+/// The instructions of one SIMD level. All but [`Self::mul_add`] give the same bits on every level.
+pub trait Lanes:
+    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> + Neg<Output = Self>
+{
+    type Element: Element;
+    type Mask: Copy;
+    const WIDTH: usize;
+    const REGISTERS: usize;
+    /// Whether [`Self::mul_add`] rounds once.
+    const FUSED: bool;
+
+    fn broadcast(x: Self::Element) -> Self;
+    /// # Safety
+    /// `from` is valid for `WIDTH` cells.
+    unsafe fn load(from: *const Self::Element) -> Self;
+    /// Lanes outside the mask are zero.
+    ///
+    /// # Safety
+    /// `from` is valid for the mask's lanes.
+    unsafe fn load_masked(from: *const Self::Element, mask: Self::Mask) -> Self;
+    /// # Safety
+    /// `to` is valid for `WIDTH` cells.
+    unsafe fn store(self, to: *mut Self::Element);
+    /// # Safety
+    /// `to` is valid for the mask's lanes.
+    unsafe fn store_masked(self, to: *mut Self::Element, mask: Self::Mask);
+
+    /// The first `count` lanes, or all.
+    fn first(count: usize) -> Self::Mask;
+    fn less(self, other: Self) -> Self::Mask;
+    fn less_equal(self, other: Self) -> Self::Mask;
+    fn equal(self, other: Self) -> Self::Mask;
+    /// Also where either is NaN.
+    fn unequal(self, other: Self) -> Self::Mask;
+    fn all(mask: Self::Mask) -> bool;
+    fn blend(mask: Self::Mask, yes: Self, no: Self) -> Self;
+
+    /// `self * factor + term`.
+    fn mul_add(self, factor: Self, term: Self) -> Self;
+    fn sqrt(self) -> Self;
+    fn abs(self) -> Self;
+    fn copysign(self, sign: Self) -> Self;
+    fn floor(self) -> Self;
+    fn ceil(self) -> Self;
+    fn trunc(self) -> Self;
+    /// The smaller, or `other` if either is NaN.
+    fn min_or(self, other: Self) -> Self;
+    /// The larger, or `other` if either is NaN.
+    fn max_or(self, other: Self) -> Self;
+    /// The even lanes of `self` then of `other`, and likewise the odd ones.
+    fn unzip(self, other: Self) -> (Self, Self);
+
+    /// The bits of a number from `2^MANTISSA_BITS` up to twice that, moved so that its low bits are the exponent.
+    fn low_bits_to_exponent(self) -> Self;
+    /// The biased exponent of a positive number, in the low bits of `2^MANTISSA_BITS`.
+    fn exponent_to_low_bits(self) -> Self;
+
+    /// `self * 2^k`, rounded once, for a whole `k` of at most twice the largest exponent and `self` near 1.
+    #[inline(always)]
+    fn scale(self, k: Self) -> Self {
+        let half = (k * Self::splat(0.5)).floor();
+        self * maths::power_of_two(half) * maths::power_of_two(k - half)
+    }
+
+    /// A mantissa from 1 to below 2, and an exponent. Zero and infinity give 1 and an infinite exponent; a negative
+    /// number gives a NaN mantissa.
+    #[inline(always)]
+    fn split(self) -> (Self, Self) {
+        maths::split_by_bits(self)
+    }
+}

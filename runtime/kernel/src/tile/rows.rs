@@ -1,0 +1,108 @@
+//! Reductions along rows. One vector's worth of rows is in flight, and they end together in one vector.
+#![allow(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
+
+use super::{for_fold, width_of};
+use crate::simd::{Ahead, Element, Fold, Lanes, MAX_WIDTH, Prefetch, Vector};
+
+/// Lane `i` of the result is the fold of all the lanes of `vectors[i]`.
+#[inline(always)]
+pub(super) fn fold_each<V: Lanes>(fold: Fold, mut vectors: [V; MAX_WIDTH]) -> V {
+    for round in 1..=MAX_WIDTH.ilog2() {
+        for i in 0..V::WIDTH >> round {
+            let (even, odd) = vectors[2 * i].unzip(vectors[2 * i + 1]);
+            vectors[i] = fold.combine(even, odd);
+        }
+    }
+    vectors[0]
+}
+
+/// Lane `i` is the fold of row `i`, or its dot product with `weights[i]`.
+///
+/// # Safety
+/// The first `V::WIDTH` of each array are valid for `width` cells.
+#[inline(always)]
+pub(super) unsafe fn fold_lanes<T: Element, V: Lanes<Element = T>>(
+    fold: Fold,
+    rows: [*const T; MAX_WIDTH],
+    weights: Option<[*const T; MAX_WIDTH]>,
+    width: usize,
+    prefetch: &mut Prefetch,
+) -> V {
+    let identity = V::splat(fold.identity());
+    let (mut totals, mut col) = ([identity; MAX_WIDTH], 0);
+    // SAFETY: whole vectors end at or before `width`, and the mask ends there.
+    unsafe {
+        while col + V::WIDTH <= width {
+            for i in 0..V::WIDTH {
+                prefetch.tick();
+                let x = V::load(rows[i].add(col));
+                totals[i] = match weights {
+                    Some(weights) => x.mul_add(V::load(weights[i].add(col)), totals[i]),
+                    None => fold.combine(totals[i], x),
+                };
+            }
+            col += V::WIDTH;
+        }
+        if col < width {
+            let mask = V::first(width - col);
+            for i in 0..V::WIDTH {
+                prefetch.tick();
+                let x = V::load_masked(rows[i].add(col), mask);
+                totals[i] = match weights {
+                    Some(weights) => x.mul_add(V::load_masked(weights[i].add(col), mask), totals[i]),
+                    None => fold.combine(totals[i], V::blend(mask, x, identity)),
+                };
+            }
+        }
+    }
+    fold_each(fold, totals)
+}
+
+#[inline(always)]
+fn reduce<T: Element, V: Lanes<Element = T>>(
+    fold: Fold,
+    out: &mut [T],
+    x: &[T],
+    width: usize,
+    v: Option<&[T]>,
+    ahead: Ahead,
+) {
+    assert_eq!(x.len(), out.len() * width);
+    let mut prefetch = ahead.over(out.len() * width.div_ceil(V::WIDTH));
+    let (mut row, weights) = (0, v.map(|v| [v.as_ptr(); MAX_WIDTH]));
+    while row < out.len() {
+        let count = out.len() - row;
+        let mut rows = [x.as_ptr(); MAX_WIDTH];
+        for i in 0..V::WIDTH {
+            // Spare lanes repeat the last row.
+            rows[i] = x.as_ptr().wrapping_add((row + i.min(count - 1)) * width);
+        }
+        // SAFETY: each pointer starts a row of `x`, `v` has `width` cells, and the mask ends with `out`.
+        unsafe {
+            let totals = fold_lanes::<T, V>(fold, rows, weights, width, &mut prefetch);
+            store_first(totals, out.as_mut_ptr().add(row), count);
+        }
+        row += V::WIDTH;
+    }
+}
+
+/// Stores `count` lanes, or all. A whole store is faster on some levels, and a later load need not wait for it.
+///
+/// # Safety
+/// `to` is valid for that many cells.
+#[inline(always)]
+pub(super) unsafe fn store_first<V: Lanes>(x: V, to: *mut V::Element, count: usize) {
+    // SAFETY: the caller's.
+    unsafe { if count >= V::WIDTH { x.store(to) } else { x.store_masked(to, V::first(count)) } }
+}
+
+#[inline(always)]
+pub fn dot_rows<T: Element, V: Lanes<Element = T>>(out: &mut [T], x: &[T], v: &[T], ahead: Ahead) {
+    reduce::<T, V>(Fold::Sum, out, x, v.len(), Some(v), ahead);
+}
+
+#[inline(always)]
+pub fn fold_rows<T: Element, V: Lanes<Element = T>>(fold: Fold, out: &mut [T], x: &[T], ahead: Ahead) {
+    let width = width_of(x.len(), out.len());
+    for_fold!(fold, |fold| reduce::<T, V>(fold, out, x, width, None, ahead));
+}

@@ -1,0 +1,102 @@
+//! Operators on whole sparse matrices, whose result has a pattern of its own.
+
+use std::ops::Range;
+
+use super::absent::add_scaled;
+use crate::matrix::{Buffer, CsrBuilder, CsrView, Pattern, memory};
+use crate::{Context, Csr, Dense, Element, Matrix, Result, parallel};
+
+pub fn transpose<T: Element>(x: CsrView<T>) -> Result<Csr<T>> {
+    // The builder checks the new width and height.
+    CsrBuilder::<T>::new(x.cols, x.rows())?;
+    let mut values = Buffer::for_overwrite(x.nonzeros())?;
+    // One place further than usual, so that each counter ends as the offset of the next row.
+    let mut offsets = vec![0; x.cols + 2];
+    x.columns[x.offsets[0]..x.offsets[x.rows()]].iter().for_each(|&col| offsets[col as usize + 2] += 1);
+    (2..offsets.len()).for_each(|col| offsets[col] += offsets[col - 1]);
+    let (mut columns, cells) = (vec![0; x.nonzeros()], &mut *values);
+    for row in 0..x.rows() {
+        for (&col, &value) in std::iter::zip(x.row(row).0, x.row(row).1) {
+            let at = &mut offsets[col as usize + 1];
+            (columns[*at], cells[*at]) = (row as u32, value);
+            *at += 1;
+        }
+    }
+    offsets.pop();
+    without_zeros(Csr::new(Pattern { cols: x.rows(), offsets, columns }, values))
+}
+
+/// The given columns of each part, side by side.
+pub fn join<T: Element>(parts: &[(CsrView<T>, Range<usize>)]) -> Result<Csr<T>> {
+    let rows = parts[0].0.rows();
+    let mut builder = CsrBuilder::new(rows, parts.iter().map(|(_, cols)| cols.len()).sum())?;
+    builder.reserve(parts.iter().filter(|(x, cols)| cols.len() == x.cols).map(|(x, _)| x.nonzeros()).sum())?;
+    for row in 0..rows {
+        let mut start = 0;
+        for (x, cols) in parts {
+            let (columns, values) = x.row(row);
+            let from = columns.partition_point(|&col| (col as usize) < cols.start);
+            let cells = columns[from..].iter().map(|&col| col as usize).zip(&values[from..]);
+            cells
+                .take_while(|(col, _)| *col < cols.end)
+                .for_each(|(col, &x)| builder.push(start + col - cols.start, x));
+            start += cols.len();
+        }
+        builder.end_row();
+    }
+    Ok(builder.finish())
+}
+
+pub fn without_zeros<T: Element>(x: Csr<T>) -> Result<Csr<T>> {
+    let has_zeros = x.values().chunks(256).any(|values| values.iter().fold(false, |found, &x| found | (x == T::ZERO)));
+    if has_zeros { join(&[(x.view(), 0..x.cols())]) } else { Ok(x) }
+}
+
+/// Gustavson's product, for finite operands.
+pub fn product<T: Element>(cx: &Context, a: CsrView<T>, b: CsrView<T>) -> Result<Matrix<T>> {
+    let (rows, cols) = (a.rows(), b.cols);
+    let terms =
+        |row: usize| std::iter::zip(a.row(row).0, a.row(row).1).map(|(&k, &factor)| (factor, b.row(k as usize)));
+    let work: usize = (0..rows).flat_map(terms).map(|(_, (columns, _))| columns.len()).sum();
+    let band = rows.div_ceil((work / cols.max(cx.settings.parallel_work / 4)).clamp(1, 64)).max(1);
+    if !cx.settings.prefers_sparse(rows, cols, work / 2) && memory::check(rows * cols, size_of::<T>()).is_ok() {
+        let mut result = Dense::zeros(rows, cols)?;
+        parallel::for_each(cx, work, result.values_mut().chunks_mut(band * cols).enumerate(), |(index, out)| {
+            for (row, out) in (index * band..).zip(out.chunks_mut(cols)) {
+                terms(row).for_each(|(factor, row)| add_scaled(out, factor, row, true));
+            }
+        });
+        return Matrix::from(result).compact(cx);
+    }
+    let bands = parallel::map(cx, work, (0..rows).step_by(band), |first| {
+        let mut builder = CsrBuilder::new(band.min(rows - first), cols)?;
+        let (mut sums, mut touched) = (Buffer::<T>::zeros(cols)?, Vec::new());
+        for row in first..rows.min(first + band) {
+            for (factor, (columns, values)) in terms(row) {
+                for (&col, &x) in columns.iter().zip(values) {
+                    // A sum that has cancelled is listed twice, and found zero the second time.
+                    if sums[col as usize] == T::ZERO {
+                        touched.push(col);
+                    }
+                    sums[col as usize] += factor * x;
+                }
+            }
+            touched.sort_unstable();
+            builder.reserve(touched.len())?;
+            touched.drain(..).for_each(|col| builder.push(col as usize, std::mem::take(&mut sums[col as usize])));
+            builder.end_row();
+        }
+        Ok(builder.finish())
+    });
+    let bands = bands.into_iter().collect::<Result<Vec<Csr<T>>>>()?;
+    let nonzeros = bands.iter().map(|band| band.values().len()).sum();
+    let mut values = Buffer::for_overwrite(nonzeros)?;
+    let mut pattern = Pattern { cols, offsets: vec![0], columns: Vec::with_capacity(nonzeros) };
+    for band in bands {
+        let start = pattern.columns.len();
+        values[start..][..band.values().len()].copy_from_slice(band.values());
+        pattern.offsets.extend(band.pattern().offsets[1..].iter().map(|offset| start + offset));
+        pattern.columns.extend_from_slice(&band.pattern().columns);
+    }
+    Matrix::from(Csr::new(pattern, values)).compact(cx)
+}

@@ -1,0 +1,110 @@
+//! A pass's program with its loops' bodies, and the sizes that suit it.
+
+use std::sync::Arc;
+
+use fusedml_kernel::Fold;
+use fusedml_kernel::bind::{self, Domain, Form, Graph, Home, Kind, Pass, Program, Sparsity, Stage};
+
+use super::loops::{LoopKernel, Loops};
+use crate::{Element, Settings};
+
+pub struct Staged<T: Element> {
+    pub forms: Vec<Form>,
+    pub program: Program,
+    pub kernels: Vec<Arc<LoopKernel<T>>>,
+    /// For each stage, the domain that it goes over and its time for a row or a stored cell of that, in additions.
+    pub costs: Vec<(Domain, usize)>,
+    /// For each result that accumulates: its fold, and its cells unless it is a scalar.
+    pub totals: Vec<Option<(Fold, usize)>>,
+    /// The cells of one row: in all dense tiles, and in scratch buffers alone.
+    row_cells: usize,
+    scratch_cells: usize,
+    /// The fewest rows with which the primitives run at full speed.
+    least_rows: usize,
+}
+
+impl<T: Element> Staged<T> {
+    pub fn new(graph: &Graph, pass: &Pass, forms: &[Form], sparsity: &Sparsity, loops: &Loops<T>) -> Self {
+        let program = bind::lower(graph, pass, forms, sparsity);
+        let in_place = program.tiles.iter().filter(|tile| matches!(tile.home, Home::Leaf(_) | Home::Result(_)));
+        let scratch_cells = program.scratch.iter().copied().map(width).sum();
+        let mut staged = Self {
+            forms: forms.to_vec(),
+            kernels: program.loops.iter().map(|(code, _)| loops.kernel(code)).collect(),
+            costs: Vec::new(),
+            totals: vec![None; pass.results.len()],
+            row_cells: in_place.map(|tile| width(tile.domain)).sum::<usize>() + scratch_cells,
+            scratch_cells,
+            least_rows: 1,
+            program: Program::default(),
+        };
+        program.stages.iter().for_each(|stage| staged.add(graph, pass, &program, stage));
+        Self { program, ..staged }
+    }
+
+    fn add(&mut self, graph: &Graph, pass: &Pass, program: &Program, stage: &Stage) {
+        let input = |index: usize| program.tiles[stage.inputs[index]].domain;
+        let output = stage.outputs.first().map_or_else(|| stage.totals[0].1, |&tile| program.tiles[tile].domain);
+        let lanes = 64 / size_of::<T>();
+        // A product reads its other operand once for each tile, so a larger one needs taller tiles.
+        let rows_for = |cells: usize| {
+            if cells <= 1 << 11 {
+                32
+            } else if cells <= 1 << 15 {
+                64
+            } else {
+                240
+            }
+        };
+        let (domain, per_cell, least_rows) = match stage.kind {
+            Kind::Loop(index) => {
+                let code = &program.loops[index].0;
+                let folds = code.outputs.iter().filter_map(|output| output.1);
+                stage.totals.iter().zip(folds).for_each(|(total, fold)| self.totals[total.0] = Some((fold, 0)));
+                (output, code.cost(), 1)
+            }
+            Kind::Product(leaf) => match (input(0), output, self.forms[leaf], graph[pass.leaves[leaf]]) {
+                (from, _, Form::Sparse(_), _) => (from, 256, 1),
+                (from @ Domain::Stored(_), _, _, b) => (from, 24 + 3 * b.cols, 1),
+                (_, to @ Domain::Stored(_), _, b) => (to, 24 + 3 * b.rows, 1),
+                (from, _, _, b) if b.cols == 1 => (from, 2, lanes),
+                (from, _, _, b) => (from, b.cols.next_multiple_of(lanes) / 2, rows_for(b.cells())),
+            },
+            Kind::Cross { .. } => {
+                let cells = graph[pass.results[stage.totals[0].0]].cells();
+                self.totals[stage.totals[0].0] = Some((Fold::Sum, cells));
+                match (input(0), input(1)) {
+                    (from @ Domain::Stored(_), across) => (from, 24 + 4 * width(across), 1),
+                    (Domain::Dense(1), across) => (across, 2, lanes),
+                    (from, across) => (across, width(from) / 2 + 1, rows_for(cells)),
+                }
+            }
+            Kind::FoldColumns(fold) => {
+                self.totals[stage.totals[0].0] = Some((fold, graph[pass.results[stage.totals[0].0]].cells()));
+                (input(0), if matches!(input(0), Domain::Stored(_)) { 16 } else { 2 }, lanes)
+            }
+            Kind::FoldRows(_) => (input(0), 2, lanes),
+            Kind::Load(_) => (output, 4, 4 * lanes),
+            Kind::Lookup(_) | Kind::Gather => (output, 24, 1),
+            Kind::Repeat(_) => (output, 0, 1),
+            _ => (output, 2, 1),
+        };
+        self.costs.push((domain, per_cell * if let Domain::Dense(width) = domain { width } else { 1 }));
+        self.least_rows = self.least_rows.max(least_rows);
+    }
+
+    pub fn tile_rows(&self, settings: &Settings) -> usize {
+        if self.program.stages.len() == 1 && self.least_rows == 1 && self.costs[0].0 == Domain::Dense(1) {
+            return settings.tile_cells.max(1);
+        }
+        let for_first_cache = settings.tile_cells / self.row_cells.max(1);
+        let most = (settings.tile_cells * self.least_rows / 2 / self.scratch_cells.max(1)).max(self.least_rows / 16);
+        let rows = for_first_cache.max(self.least_rows.min(most).min(settings.tile_cells)).max(1);
+        if rows > 8 { rows / 8 * 8 } else { rows }
+    }
+}
+
+/// The cells in a row of a dense tile.
+pub fn width(domain: Domain) -> usize {
+    if let Domain::Dense(width) = domain { width } else { 0 }
+}

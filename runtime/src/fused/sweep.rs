@@ -1,0 +1,228 @@
+//! The skeleton of every pass: begin, feed rows, merge, finish. It owns the threads and the order of reduction.
+//!
+//! Blocks of rows depend on shapes and non-zeros alone, and merge in order, so the bits do not depend on threads.
+
+use std::ops::Range;
+
+use fusedml_kernel::Fold;
+use fusedml_kernel::bind::{Domain, Graph, Home, Kind, Pass};
+use fusedml_kernel::tile::{Strided, primitives};
+use smallvec::SmallVec;
+
+use super::leaf::Leaf;
+use super::proof::Driver;
+use super::staged::Staged;
+use super::stages::{Feeder, Right, Targets};
+use super::totals::Total;
+use super::{Output, loops, sparse};
+use crate::matrix::Buffer;
+use crate::{Context, Csr, Dense, Element, Matrix, Result, parallel};
+
+const MOST_BLOCKS: usize = 128;
+/// Vector additions that take as long as one of the cell operations that [`parallel`] counts.
+const ADDITIONS_PER_OPERATION: usize = 4;
+/// What starting and merging one cell of a block's totals costs, in additions, times the share of overhead allowed.
+const WORK_PER_TOTAL_CELL: usize = 16 * 16;
+/// The cells that the totals of all blocks may hold, unless two blocks need more.
+const TOTAL_CELLS: usize = 1 << 22;
+
+pub type Results<T> = SmallVec<[Output<T>; 2]>;
+/// What some rows add to the results that accumulate.
+pub type Partial<T> = SmallVec<[Option<Total<T>>; 2]>;
+
+pub struct Sweep<'a, T: Element> {
+    pub cx: &'a Context,
+    pub graph: &'a Graph,
+    pub pass: &'a Pass,
+    pub staged: &'a Staged<T>,
+    pub leaves: &'a [Leaf<'a, T>],
+    pub drivers: &'a [Driver<'a, T>],
+    pub tile_rows: usize,
+}
+
+impl<'a, T: Element> Sweep<'a, T> {
+    #[inline]
+    pub fn new(
+        cx: &'a Context,
+        graph: &'a Graph,
+        pass: &'a Pass,
+        staged: &'a Staged<T>,
+        leaves: &'a [Leaf<'a, T>],
+        drivers: &'a [Driver<'a, T>],
+    ) -> Self {
+        Self { cx, graph, pass, staged, leaves, drivers, tile_rows: staged.tile_rows(&cx.settings) }
+    }
+
+    /// `results` holds the dead inputs that `overwritten` pairs with their leaves, and scalars elsewhere.
+    pub fn run(&self, mut results: Results<T>, overwritten: &[(usize, usize)]) -> Result<Results<T>> {
+        let rights = self.begin(&mut results)?;
+        let targets = Targets::new(self, &mut results, overwritten)?;
+        let feed = |rows| Feeder::new(self, &targets, &rights).feed(rows);
+        let (rows, work) = (self.staged.program.rows, self.work_above(self.staged.program.rows));
+        let partial = match self.block_count(work) {
+            1 => feed(0..rows)?,
+            count => {
+                let partials = parallel::map(self.cx, work / ADDITIONS_PER_OPERATION, self.blocks(count, work), feed);
+                partials.into_iter().reduce(|a, b| Ok(merge(a?, b?))).expect("there are blocks")?
+            }
+        };
+        drop(targets);
+        self.finish(partial, results)
+    }
+
+    /// The cells of a domain in the rows above this one.
+    #[inline]
+    pub fn cells_above(&self, domain: Domain, row: usize) -> usize {
+        match domain {
+            Domain::Dense(width) => row * width,
+            Domain::Stored(driver) => self.drivers[driver].before(row),
+        }
+    }
+
+    /// The time for the rows above this one, in additions.
+    #[inline]
+    fn work_above(&self, row: usize) -> usize {
+        let units =
+            |domain| if let Domain::Stored(driver) = domain { self.drivers[driver].before(row) + row } else { row };
+        self.staged
+            .costs
+            .iter()
+            .fold(0, |work, &(domain, cost)| units(domain).saturating_mul(cost).saturating_add(work))
+    }
+
+    fn block_count(&self, work: usize) -> usize {
+        let for_work = work / ADDITIONS_PER_OPERATION / (self.cx.settings.parallel_work / 2).max(1);
+        if for_work < 2 {
+            return 1;
+        }
+        let total_cells: usize = self.staged.totals.iter().flatten().map(|total| total.1).sum();
+        let for_totals = (work / WORK_PER_TOTAL_CELL).min(TOTAL_CELLS) / total_cells.max(1);
+        let for_totals = if work / 32 >= total_cells { for_totals.max(2) } else { 1 };
+        let rows = self.staged.program.rows;
+        // Two threads gain more than short tiles lose, unless the pass is a single loop.
+        let is_lumpy = self.staged.program.stages.iter().any(|stage| !matches!(stage.kind, Kind::Loop(_)));
+        let for_rows = (rows / self.tile_rows).max(if is_lumpy { rows.min(2) } else { 1 });
+        1 << for_work.min(for_totals).min(for_rows).clamp(1, MOST_BLOCKS).ilog2()
+    }
+
+    /// Ranges of rows with equal work.
+    fn blocks(&self, count: usize, work: usize) -> Vec<Range<usize>> {
+        let rows = self.staged.program.rows;
+        let boundary = |block: usize| {
+            let (mut low, mut high) = (0, rows);
+            while low < high {
+                let middle = low + (high - low) / 2;
+                if self.work_above(middle) < work / count * block { low = middle + 1 } else { high = middle }
+            }
+            // Blocks that start on a cache line keep loads aligned, and share no line of a result.
+            if block == count {
+                rows
+            } else if rows / count >= 64 {
+                low / 16 * 16
+            } else {
+                low
+            }
+        };
+        let boundaries: Vec<_> = (0..=count).map(boundary).collect();
+        boundaries.windows(2).map(|pair| pair[0]..pair[1]).collect()
+    }
+
+    /// Allocates the stored results, and returns the right operand of each product in the form that its stage reads.
+    fn begin(&self, results: &mut Results<T>) -> Result<SmallVec<[Right<'a, T>; 2]>> {
+        let (staged, program) = (self.staged, &self.staged.program);
+        for tile in &program.tiles {
+            let Home::Result(result) = tile.home else { continue };
+            let node = &self.graph[self.pass.results[result]];
+            results[result] = match (&results[result], tile.domain) {
+                (Output::Scalar(_), Domain::Dense(_)) => Output::Dense(Dense::for_overwrite(node.rows, node.cols)?),
+                (_, Domain::Stored(driver)) => {
+                    let driver = &self.drivers[driver];
+                    Output::Matrix(Csr::new(driver.to_pattern(), Buffer::for_overwrite(driver.nonzeros())?).into())
+                }
+                _ => continue,
+            };
+        }
+        let mut rights = SmallVec::new();
+        for stage in &program.stages {
+            if let Kind::Product(leaf) = stage.kind {
+                let [from, to] = [stage.inputs[0], stage.outputs[0]].map(|tile| program.tiles[tile].domain);
+                rights.push(Right::new(self.cx, self.leaves[leaf], from, to)?);
+            }
+        }
+        let loops = program.stages.iter().zip(&staged.costs).filter_map(|(stage, cost)| match stage.kind {
+            Kind::Loop(index) => Some((&staged.kernels[index], self.cells_above(cost.0, program.rows))),
+            _ => None,
+        });
+        loops::report(self.cx, loops);
+        Ok(rights)
+    }
+
+    fn finish(&self, mut partial: Partial<T>, mut results: Results<T>) -> Result<Results<T>> {
+        for stage in &self.staged.program.stages {
+            for &(result, domain) in &stage.totals {
+                let total = partial[result].take().expect("each total belongs to one stage");
+                results[result] = self.finish_total(total, result, stage.kind, domain)?;
+            }
+        }
+        for tile in self.staged.program.tiles.iter().filter(|tile| matches!(tile.domain, Domain::Stored(_))) {
+            if let Home::Result(result) = tile.home
+                && let crate::Storage::Sparse(x) = std::mem::take(&mut results[result]).into_matrix().into_storage()?
+            {
+                results[result] = Output::Matrix(Matrix::from(sparse::without_zeros(x)?).compact(self.cx)?);
+            }
+        }
+        Ok(results)
+    }
+
+    fn finish_total(&self, mut total: Total<T>, result: usize, kind: Kind, domain: Domain) -> Result<Output<T>> {
+        let (rows, cols) = self.graph[self.pass.results[result]].shape();
+        // Absent cells count as zeros, which only a sum can ignore.
+        let fold = self.staged.totals[result].map(|total| total.0).filter(|&fold| fold != Fold::Sum);
+        let absent = fold.zip(if let Domain::Stored(driver) = domain { Some(&self.drivers[driver]) } else { None });
+        if let Kind::Loop(_) = kind {
+            if absent.is_some_and(|(_, driver)| driver.nonzeros() < self.pass.rows * driver.cols()) {
+                total.add(0.0);
+            }
+            return Ok(Output::Scalar(total.into_scalar()));
+        }
+        let mut cells = total.into_cells();
+        if let Some((fold, driver)) = absent {
+            let mut stored = vec![0; cols];
+            driver.rows(0..self.pass.rows).columns[..driver.nonzeros()]
+                .iter()
+                .for_each(|&col| stored[col as usize] += 1);
+            let with_zeros = cells.iter_mut().zip(stored).filter(|(_, stored)| *stored < self.pass.rows);
+            with_zeros.for_each(|(cell, _)| *cell = fold.apply(*cell, T::ZERO));
+        }
+        Ok(Output::Dense(match kind {
+            Kind::Cross { symmetric: true, .. } => Dense::new(rows, cols, mirrored(cells, cols)),
+            Kind::Cross { transposed: true, .. } if rows > 1 && cols > 1 => {
+                Leaf::Dense(Strided::row_major(&cells, cols, rows).transposed()).to_dense(self.cx)?
+            }
+            _ => Dense::new(rows, cols, cells),
+        }))
+    }
+}
+
+fn merge<T: Element>(mut first: Partial<T>, next: Partial<T>) -> Partial<T> {
+    first.iter_mut().flatten().zip(next.into_iter().flatten()).for_each(|(total, next)| total.merge(next));
+    first
+}
+
+/// Copies the upper triangle of a square over the lower, in bands that stay in the cache.
+fn mirrored<T: Element>(mut cells: Buffer<T>, size: usize) -> Buffer<T> {
+    const BAND: usize = 16;
+    let mut band = Vec::new();
+    for first in (0..size).step_by(BAND) {
+        let end = size.min(first + BAND);
+        band.resize((end - first) * end, T::ZERO);
+        (primitives().copy)(
+            &mut band,
+            Strided::row_major(&cells, size, size).row_range(0..end).col_range(first..end).transposed(),
+        );
+        (first..end)
+            .zip(band.chunks(end))
+            .for_each(|(row, column)| cells[row * size..][..row].copy_from_slice(&column[..row]));
+    }
+    cells
+}

@@ -1,0 +1,293 @@
+//! Random plans, which no planner need have chosen, on operands of every layout, against plain loops.
+
+use fastrand::Rng;
+use fusedml_runtime::fused::{Operand, Operator, Output};
+use fusedml_runtime::kernel::plan::Literal;
+use fusedml_runtime::kernel::{AggOp, Axis, BinaryOp, Plan, Term, TermId, UnaryOp};
+use fusedml_runtime::matrix::{DenseView, View};
+use fusedml_runtime::{Context, Csr, Dense, Element, Matrix, Settings};
+use ndarray::{Array2, ShapeBuilder, s};
+
+/// A plan under construction, with the value of each term. Cells are small dyadic numbers, so that every order of
+/// summation gives the same result.
+struct Case {
+    rng: Rng,
+    sizes: [usize; 4],
+    special: bool,
+    plan: Plan,
+    values: Vec<Array2<f64>>,
+    inputs: Vec<Array2<f64>>,
+}
+
+impl Case {
+    fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let tall = if seed.is_multiple_of(16) { 300 } else { 40 };
+        let sizes = [1, rng.usize(0..6), rng.usize(2..20), rng.usize(8..tall)];
+        let mut case = Self {
+            special: rng.u8(..3) == 0,
+            rng,
+            sizes,
+            plan: Plan::default(),
+            values: Vec::new(),
+            inputs: Vec::new(),
+        };
+        let shape = (case.size(), case.size());
+        let mut last = case.input(shape);
+        for _ in 0..case.rng.usize(1..10) {
+            let before = (case.plan.terms.len(), case.inputs.len());
+            let from = if case.rng.u8(..4) > 0 { last } else { case.rng.u32(..=last) };
+            let next = case.grow(from);
+            if case.values[before.0..]
+                .iter()
+                .flatten()
+                .any(|x| x.is_finite() && (x.abs() > 128.0 || (x * 4.0).fract() != 0.0))
+            {
+                case.plan.terms.truncate(before.0);
+                case.values.truncate(before.0);
+                case.inputs.truncate(before.1);
+            } else {
+                last = next;
+            }
+        }
+        case.plan.outputs = (0..case.rng.usize(..3)).map(|_| case.rng.u32(..=last)).chain([last]).collect();
+        case
+    }
+
+    fn size(&mut self) -> usize {
+        self.sizes[[0, 1, 2, 2, 3, 3][self.rng.usize(..6)]]
+    }
+
+    fn push(&mut self, term: Term, value: Array2<f64>) -> TermId {
+        self.values.push(value);
+        self.plan.push(term)
+    }
+
+    fn number(&mut self, x: usize) -> TermId {
+        self.push(Term::Const(Literal(x as f64)), Array2::from_elem((1, 1), x as f64))
+    }
+
+    fn input(&mut self, shape: (usize, usize)) -> TermId {
+        let (density, lowest) = ([0.05, 0.2, 1.0][self.rng.usize(..3)], if self.rng.bool() { -2 } else { 1 });
+        let mut cell = || if self.rng.f64() < density { f64::from(self.rng.i8(lowest..=2)) } else { 0.0 };
+        let mut x = Array2::from_shape_simple_fn(shape, &mut cell);
+        if self.special && !x.is_empty() && self.rng.bool() {
+            x[[self.rng.usize(..shape.0), self.rng.usize(..shape.1)]] =
+                [f64::NAN, f64::INFINITY, f64::NEG_INFINITY][self.rng.usize(..3)];
+        }
+        self.inputs.push(x.clone());
+        self.push(Term::Input(self.inputs.len() as u32 - 1), x)
+    }
+
+    fn with_shape(&mut self, shape: (usize, usize)) -> TermId {
+        let known: Vec<_> = (0..self.values.len()).filter(|&id| self.values[id].dim() == shape).collect();
+        match self.rng.u8(..12) {
+            0..5 if !known.is_empty() => known[self.rng.usize(..known.len())] as TermId,
+            5 => {
+                let x = self.with_shape((shape.1, shape.0));
+                self.transposed(x)
+            }
+            6 => {
+                let inner = self.size();
+                let (a, b) = (self.input((shape.0, inner)), self.with_shape((inner, shape.1)));
+                self.product(a, b)
+            }
+            7 => {
+                let cell = self.rng.usize(..3);
+                let [value, rows, cols] = [cell, shape.0, shape.1].map(|x| self.number(x));
+                self.push(Term::Fill { value, rows, cols }, Array2::from_elem(shape, cell as f64))
+            }
+            8 if shape.1 == 1 && shape.0 > 0 => {
+                let [from, to] = [shape.0, 1].map(|x| self.number(x));
+                self.push(
+                    Term::Seq { from, to, step: None },
+                    Array2::from_shape_fn(shape, |(row, _)| (shape.0 - row) as f64),
+                )
+            }
+            _ => self.input(shape),
+        }
+    }
+
+    fn broadcastable(&mut self, (rows, cols): (usize, usize)) -> TermId {
+        match self.rng.u8(..8) {
+            0 => self.with_shape((rows, 1)),
+            1 => self.with_shape((1, cols)),
+            2 => self.with_shape((1, 1)),
+            3 => self.some_number(),
+            _ => self.with_shape((rows, cols)),
+        }
+    }
+
+    fn some_number(&mut self) -> TermId {
+        let x = self.rng.usize(..3);
+        self.number(x)
+    }
+
+    fn transposed(&mut self, x: TermId) -> TermId {
+        self.push(Term::Transpose(x), self.values[x as usize].t().to_owned())
+    }
+
+    fn product(&mut self, a: TermId, b: TermId) -> TermId {
+        let (left, right) = (&self.values[a as usize], &self.values[b as usize]);
+        let cell = |(row, col)| left.row(row).iter().zip(right.column(col)).map(|(a, b)| a * b).sum();
+        self.push(Term::MatMul(a, b), Array2::from_shape_fn((left.nrows(), right.ncols()), cell))
+    }
+
+    fn cellwise(&mut self, term: Term, f: impl Fn(&[f64]) -> f64) -> TermId {
+        let operands: Vec<_> = term.operands().map(|id| &self.values[id as usize]).collect();
+        let extent = |axis: usize| operands.iter().map(|x| x.shape()[axis]).find(|&extent| extent != 1).unwrap_or(1);
+        let cell = |(row, col)| f(&operands.iter().map(|x| x[[row % x.nrows(), col % x.ncols()]]).collect::<Vec<_>>());
+        let value = Array2::from_shape_fn((extent(0), extent(1)), cell);
+        self.push(term, value)
+    }
+
+    fn grow(&mut self, x: TermId) -> TermId {
+        use {BinaryOp::*, UnaryOp::*};
+        let value = self.values[x as usize].clone();
+        let ((rows, cols), size) = (value.dim(), self.size());
+        match self.rng.u8(..16) {
+            0 => {
+                let op = [Neg, Not, Abs, Sign, IsNan, Round][self.rng.usize(..6)];
+                self.cellwise(Term::Unary(op, x), |x| op.apply(x[0]))
+            }
+            1 => {
+                let (a, b) = (self.broadcastable((rows, cols)), self.broadcastable((rows, cols)));
+                self.cellwise(Term::Select(x, a, b), |x| if x[0] != 0.0 { x[1] } else { x[2] })
+            }
+            2 | 3 => {
+                let op = [AggOp::Sum, AggOp::Sum, AggOp::Min, AggOp::Max][self.rng.usize(..4)];
+                let fold = |cells: &mut dyn Iterator<Item = &f64>| {
+                    cells.fold(op.fold().identity(), |a, &b| op.fold().apply(a, b))
+                };
+                let (axis, result) = match self.rng.u8(..3) {
+                    0 => (Axis::All, Array2::from_elem((1, 1), fold(&mut value.iter()))),
+                    1 => (Axis::Row, Array2::from_shape_fn((rows, 1), |(row, _)| fold(&mut value.row(row).iter()))),
+                    _ => (Axis::Col, Array2::from_shape_fn((1, cols), |(_, col)| fold(&mut value.column(col).iter()))),
+                };
+                self.push(Term::Aggregate(op, axis, x), result)
+            }
+            4 => self.transposed(x),
+            5 => {
+                let b = self.with_shape((cols, size));
+                self.product(x, b)
+            }
+            6 | 7 => {
+                let a = self.with_shape((rows, size));
+                let [a, b] = if self.rng.bool() { [a, x] } else { [x, a] };
+                let a = self.transposed(a);
+                self.product(a, b)
+            }
+            8 => {
+                let b = self.with_shape((rows, size));
+                let joined = ndarray::concatenate![ndarray::Axis(1), value, self.values[b as usize]];
+                self.push(Term::Cbind(x, b), joined)
+            }
+            9 if rows.min(cols) > 0 => {
+                let (from, to) = (self.rng.usize(..rows.min(cols)), rows.min(cols));
+                let [first, last] = [from + 1, to].map(|bound| self.number(bound));
+                match self.rng.bool() {
+                    true => self.push(Term::Rows { x, first, last }, value.slice(s![from..to, ..]).to_owned()),
+                    false => self.push(Term::Cols { x, first, last }, value.slice(s![.., from..to]).to_owned()),
+                }
+            }
+            _ => {
+                let op = [Add, Sub, Mul, Mul, Mul, Min, Max, Ne, Gt, And][self.rng.usize(..10)];
+                let other = self.broadcastable((rows, cols));
+                let [a, b] = if self.rng.bool() { [x, other] } else { [other, x] };
+                self.cellwise(Term::Binary(op, a, b), |x| op.apply(x[0], x[1]))
+            }
+        }
+    }
+
+    fn check<T: Element>(&mut self, operator: &Operator, seed: u64) {
+        let small = |rng: &mut Rng, usual| [rng.usize(1..64), usual][rng.usize(..2)];
+        let (usual, rng) = (Settings::default(), &mut self.rng);
+        let (parallel_work, tile_cells) = (small(rng, usual.parallel_work), small(rng, usual.tile_cells));
+        let cx = Context {
+            settings: Settings { parallel_work, tile_cells, sparse_cells: 4, ..usual },
+            ..Context::default()
+        };
+        let stored: Vec<_> = self.inputs.iter().map(|x| Stored::<T>::new(x, rng)).collect();
+        let mut operands: Vec<_> = stored.iter().map(|x| x.operand(rng)).collect();
+        let mut outputs: Vec<_> = self.plan.outputs.iter().map(|_| Output::default()).collect();
+        operator.run(&cx, &mut operands, &mut outputs).unwrap();
+        for (&id, output) in self.plan.outputs.iter().zip(outputs) {
+            let (got, wanted) = (output.into_matrix(), &self.values[id as usize]);
+            let same =
+                |(got, wanted): (&T, &f64)| got.to_f64() == *wanted || (got.to_f64().is_nan() && wanted.is_nan());
+            let is_right = got.shape() == wanted.dim() && got.cells().unwrap().iter().zip(wanted).all(same);
+            assert!(is_right, "seed {seed}: term {id} of {:?}\ngives {got:?}\nnot {wanted}", self.plan);
+        }
+    }
+}
+
+enum Stored<T: Element> {
+    Matrix(Matrix<T>),
+    Array(Array2<T>),
+}
+
+impl<T: Element> Stored<T> {
+    fn new(x: &Array2<f64>, rng: &mut Rng) -> Self {
+        let dense = Dense::from_vec(x.nrows(), x.ncols(), x.iter().map(|&x| T::from_f64(x)).collect());
+        let mut array = match rng.u8(..8) {
+            0 => Array2::default(x.dim().f()),
+            1 => Array2::default((x.nrows(), 2 * x.ncols())).slice_move(s![..;-1, ..;2]),
+            2..5 => return Self::Matrix(Csr::from_dense(&dense).unwrap().into()),
+            _ => return Self::Matrix(dense.into()),
+        };
+        array.assign(&dense.view().0);
+        Self::Array(array)
+    }
+
+    fn operand(&self, rng: &mut Rng) -> Operand<'_, T> {
+        match (self, rng.u8(..4)) {
+            (Self::Array(x), _) => Operand::View(View::Dense(DenseView(x.view()))),
+            (Self::Matrix(x), 0) if x.shape() == (1, 1) => Operand::Scalar(x.get(0, 0).to_f64()),
+            (Self::Matrix(x), 0) => Operand::View(x.view()),
+            (Self::Matrix(x), 1) => Operand::Matrix(x),
+            (Self::Matrix(x), _) => Operand::Owned(x.clone().into_storage().unwrap().into()),
+        }
+    }
+}
+
+#[test]
+fn random_plans_agree_with_plain_loops() {
+    let count = std::env::var("FUSEDML_TEST_CASES").map_or(1500, |count| count.parse().unwrap());
+    for seed in 0..count {
+        let mut case = Case::new(seed);
+        let operator = Operator::new(case.plan.clone());
+        for _ in 0..3 {
+            case.check::<f64>(&operator, seed);
+        }
+        case.check::<f32>(&operator, seed);
+    }
+}
+
+/// `t(X) %*% exp(X %*% V)`, with the sum and the column sums of the exponentials.
+fn gradient_bits(threads: usize) -> Vec<u64> {
+    let terms = vec![
+        Term::Input(0),
+        Term::Input(1),
+        Term::MatMul(0, 1),
+        Term::Unary(UnaryOp::Exp, 2),
+        Term::Transpose(0),
+        Term::MatMul(4, 3),
+        Term::Aggregate(AggOp::Sum, Axis::All, 3),
+        Term::Aggregate(AggOp::Sum, Axis::Col, 3),
+    ];
+    let operator = Operator::new(Plan { terms, outputs: vec![5, 6, 7] });
+    let mut rng = Rng::with_seed(1);
+    let mut random = |rows, cols| {
+        Operand::Owned(Dense::from_vec(rows, cols, (0..rows * cols).map(|_| rng.f64() - 0.5).collect()).into())
+    };
+    let (mut operands, mut outputs) = ([random(5000, 13), random(13, 3)], <[Output; 3]>::default());
+    let cx = Context { settings: Settings { parallel_work: 64, ..Settings::default() }, ..Context::default() };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+    pool.install(|| operator.run(&cx, &mut operands, &mut outputs)).unwrap();
+    outputs.into_iter().flat_map(|x| x.into_matrix().cells().unwrap().into_owned()).map(f64::to_bits).collect()
+}
+
+#[test]
+fn bits_do_not_depend_on_threads() {
+    assert_eq!(gradient_bits(1), gradient_bits(5));
+}
