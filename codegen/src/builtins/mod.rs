@@ -18,6 +18,8 @@ mod rules;
 #[macro_use]
 mod files;
 #[macro_use]
+mod frames;
+#[macro_use]
 mod values;
 
 use std::sync::LazyLock;
@@ -93,7 +95,13 @@ pub enum Effect {
 #[doc(hidden)]
 macro_rules! for_each_builtin {
     ($declare:ident) => {
-        [control_builtins!($declare), value_builtins!($declare), file_builtins!($declare), matrix_builtins!($declare)]
+        [
+            control_builtins!($declare),
+            value_builtins!($declare),
+            frame_builtins!($declare),
+            file_builtins!($declare),
+            matrix_builtins!($declare),
+        ]
     };
 }
 

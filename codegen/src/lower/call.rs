@@ -21,7 +21,7 @@ const LEFT_OUT: &[(&[&str], &str)] = &[
     (&["tensor"], "every array has two dimensions"),
     (&["quantize_compress"], "matrices are never stored with loss"),
     (&["transformmeta"], "it reads a format that SystemDS no longer writes"),
-    (&["range", "interQuantile", "stft", "rowClassMeet", "rcm", "valueSwap"], "SystemDS does not define its result"),
+    (&["range", "interQuantile", "stft", "rowClassMeet", "rcm"], "SystemDS does not define its result"),
 ];
 
 /// An argument's value, and where it was written.

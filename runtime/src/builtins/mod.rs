@@ -2,15 +2,18 @@
 //! row's parameters, and returns a `Result`.
 
 pub mod bind;
-mod build;
+pub(crate) mod build;
 pub mod cast;
 pub mod control;
 pub mod eval;
 #[cfg(feature = "io")]
 pub mod files;
+pub mod frame;
 pub mod index;
 pub mod list;
 pub mod parfor;
 pub mod reshape;
 pub mod table;
 pub mod text;
+#[cfg(feature = "frames")]
+pub mod transform;

@@ -50,7 +50,7 @@ impl Column {
     }
 
     /// The cells of `pieces`, each of type `ty`, one after another.
-    pub fn concat(ty: CellType, pieces: Vec<Self>) -> Result<Self> {
+    pub(super) fn concat(ty: CellType, pieces: Vec<Self>) -> Result<Self> {
         let mut column = Self::new(ty);
         column.reserve(pieces.iter().map(Self::len).sum())?;
         pieces.into_iter().try_for_each(|piece| column.extend(piece.iter()))?;

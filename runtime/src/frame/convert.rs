@@ -1,7 +1,8 @@
 //! Between frames and matrices, and from a cell to the narrowest type that holds it.
 
 use super::{CELL_WORK, Cell, CellType, Column, Frame};
-use crate::{Context, Dense, Matrix, Result, parallel};
+use crate::builtins::build;
+use crate::{Context, Dense, Error, Matrix, Result, parallel};
 
 /// The cells of a matrix that one task fills: few enough to stay in cache while it goes column by column.
 const BLOCK_CELLS: usize = 1 << 14;
@@ -25,32 +26,30 @@ impl Frame {
 
     /// Blank cells become NaN.
     pub fn to_matrix(&self, cx: &Context) -> Result<Matrix> {
-        let number =
-            |col, row| Ok(self.get(row, col).number().map_err(|error| self.fault(col, &error))?.unwrap_or(f64::NAN));
-        fill_by_column(cx, self.rows(), self.cols(), number)?.compact(cx)
+        build::compact(cx, self.map_to_dense(cx, |_, cell| Ok(cell.number()?.unwrap_or(f64::NAN)))?.into())
     }
-}
 
-/// The dense matrix whose cells are `cell(col, row)`.
-fn fill_by_column(
-    cx: &Context,
-    rows: usize,
-    cols: usize,
-    cell: impl Fn(usize, usize) -> Result<f64> + Sync,
-) -> Result<Matrix> {
-    let mut out = Dense::for_overwrite(rows, cols)?;
-    let block_rows = BLOCK_CELLS.div_ceil(cols.max(1));
-    let blocks = out.values_mut().chunks_mut(block_rows * cols.max(1)).enumerate();
-    let done = parallel::map(cx, rows * cols * CELL_WORK, blocks, |(block, out)| {
-        for col in 0..cols {
-            for (row, out) in out.chunks_mut(cols).enumerate() {
-                out[col] = cell(col, block * block_rows + row)?;
+    /// The matrix whose cells are `number(column, cell)`.
+    pub(super) fn map_to_dense(
+        &self,
+        cx: &Context,
+        number: impl Fn(usize, Cell) -> Result<f64> + Sync,
+    ) -> Result<Dense> {
+        let (rows, cols) = self.shape();
+        let mut out = Dense::for_overwrite(rows, cols)?;
+        let block_rows = BLOCK_CELLS.div_ceil(cols.max(1));
+        let blocks = out.values_mut().chunks_mut(block_rows * cols.max(1)).zip((0..).step_by(block_rows));
+        let done = parallel::map(cx, rows * cols * CELL_WORK, blocks, |(out, first)| {
+            for (col, column) in self.columns().enumerate() {
+                for (out, row) in out.chunks_mut(cols).zip(first..) {
+                    let fault = |error| self.fault(col, &Error::new(format!("in row {}, {error}", row + 1)));
+                    out[col] = number(col, column.get(row)).map_err(fault)?;
+                }
             }
-        }
-        Ok(())
-    });
-    done.into_iter().collect::<Result<()>>()?;
-    Ok(out.into())
+            Ok(())
+        });
+        done.into_iter().collect::<Result<()>>().map(|()| out)
+    }
 }
 
 impl Cell<'_> {

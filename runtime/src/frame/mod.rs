@@ -3,6 +3,17 @@
 mod cell;
 mod column;
 mod convert;
+#[cfg(feature = "frames")]
+mod java;
+#[cfg(feature = "frames")]
+pub(crate) mod lambda;
+mod schema;
+#[cfg(feature = "frames")]
+mod spec;
+#[cfg(feature = "frames")]
+pub(crate) mod tokenize;
+#[cfg(feature = "frames")]
+pub(crate) mod transform;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -76,6 +87,20 @@ impl Frame {
     fn of(rows: usize, fields: Vec<Field>) -> Self {
         assert!(fields.iter().all(|field| field.cells.len() == rows));
         Self(Arc::new(Shared { rows, fields }))
+    }
+
+    /// The frame whose rows are those of `pieces`, each a list of columns of these types.
+    pub fn from_pieces(cx: &Context, types: &[CellType], pieces: Vec<Vec<Column>>) -> Result<Self> {
+        let rows = pieces.iter().filter_map(|columns| columns.first()).map(Column::len).sum();
+        let mut by_column = vec![Vec::new(); types.len()];
+        pieces
+            .into_iter()
+            .for_each(|columns| by_column.iter_mut().zip(columns).for_each(|(all, piece)| all.push(piece)));
+        let columns =
+            parallel::map(cx, rows * types.len() * CELL_WORK, types.iter().zip(by_column), |(&ty, pieces)| {
+                Column::concat(ty, pieces)
+            });
+        Ok(Self::new(rows, columns.into_iter().collect::<Result<Vec<_>>>()?))
     }
 
     /// One row of strings.

@@ -6,7 +6,7 @@ use super::csv::{Field, push_cell, quoted_field};
 use super::entries::{Entry, Repeated, assemble, extent};
 use super::numbers::{self, push_double, push_position, words};
 use super::source::{Chunk, NOT_UTF8, excerpt, parse_chunks};
-use super::{Description, Part, Sink, stored_cells, visit_nonzeros};
+use super::{Description, Part, Sink};
 use crate::frame::{Cell, CellType, Column};
 use crate::{Context, Frame, Matrix, Result};
 
@@ -67,9 +67,9 @@ fn take_position(part: &Part, rest: &mut &[u8], field: usize, limit: usize) -> R
 }
 
 pub fn write_matrix(cx: &Context, sink: &Sink, x: &Matrix) -> Result<()> {
-    sink.write_rows(cx, x.rows(), stored_cells(x), |rows, out| {
+    sink.write_rows(cx, x.rows(), x.stored_len(), |rows, out| {
         for row in rows {
-            visit_nonzeros(x, row, |col, value| {
+            x.row(row).for_each_nonzero(|col, value| {
                 push_positions(out, row, col);
                 push_double(out, value);
                 out.push(b'\n');

@@ -3,7 +3,7 @@
 use super::entries::{Repeated, canonical};
 use super::numbers::{self, push_double, push_position};
 use super::source::{Chunk, excerpt, parse_chunks};
-use super::{Description, Part, Sink, stored_cells, visit_nonzeros};
+use super::{Description, Part, Sink};
 use crate::matrix::Pattern;
 use crate::{Context, Matrix, Result, bail};
 
@@ -76,10 +76,10 @@ fn parse(chunk: Chunk, separator: u8, colon: u8) -> Result<Rows> {
 pub fn write(cx: &Context, sink: &Sink, x: &Matrix, about: &Description) -> Result<()> {
     let Some(label) = x.cols().checked_sub(1) else { bail!("a LIBSVM file needs a column of labels") };
     let [separator, colon] = [&about.separator, &about.index_separator].map(|text| text.as_deref().unwrap_or_default());
-    sink.write_rows(cx, x.rows(), stored_cells(x), |rows, out| {
+    sink.write_rows(cx, x.rows(), x.stored_len(), |rows, out| {
         for row in rows {
             push_double(out, x.get(row, label));
-            visit_nonzeros(x, row, |col, value| {
+            x.row(row).for_each_nonzero(|col, value| {
                 if col < label {
                     out.extend_from_slice(separator.as_bytes());
                     push_position(out, col);

@@ -151,20 +151,6 @@ fn nonzeros(x: &Matrix) -> usize {
     }
 }
 
-/// Calls `visit` with the column and value of each non-zero of a row.
-#[inline]
-fn visit_nonzeros(x: &Matrix, row: usize, mut visit: impl FnMut(usize, f64)) {
-    match x.storage() {
-        Storage::Dense(x) => {
-            x.row(row).iter().enumerate().filter(|(_, x)| **x != 0.0).for_each(|(col, x)| visit(col, *x))
-        }
-        Storage::Sparse(x) => {
-            let (columns, values) = x.row(row);
-            columns.iter().zip(values).for_each(|(&col, &value)| visit(col as usize, value));
-        }
-    }
-}
-
 /// Calls `visit` with every cell of a row.
 #[inline]
 fn visit_cells(x: &Matrix, row: usize, mut visit: impl FnMut(f64)) {
@@ -172,19 +158,11 @@ fn visit_cells(x: &Matrix, row: usize, mut visit: impl FnMut(f64)) {
         return x.row(row).iter().for_each(|&value| visit(value));
     }
     let mut next = 0;
-    visit_nonzeros(x, row, |col, value| {
+    x.row(row).for_each_nonzero(|col, value| {
         (std::mem::replace(&mut next, col + 1)..col).for_each(|_| visit(0.0));
         visit(value);
     });
     (next..x.cols()).for_each(|_| visit(0.0));
-}
-
-/// The cells that the matrix holds in memory.
-fn stored_cells(x: &Matrix) -> usize {
-    match x.storage() {
-        Storage::Dense(x) => x.values().len(),
-        Storage::Sparse(x) => x.values().len(),
-    }
 }
 
 /// The error of a library or of the system, as one of ours.

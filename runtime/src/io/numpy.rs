@@ -9,6 +9,7 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 use super::entries::{Entry, Repeated, assemble, canonical};
 use super::source::read_within_limit;
 use super::{Sink, failure, visit_cells};
+use crate::builtins::build;
 use crate::matrix::Pattern;
 use crate::{Context, Csr, Dense, Matrix, Result, Storage, bail, ops, parallel};
 
@@ -114,7 +115,7 @@ pub fn read_npy(cx: &Context, bytes: &[u8]) -> Result<Matrix> {
     }
     let mut x = if array.by_column { Dense::for_overwrite(cols, rows) } else { Dense::for_overwrite(rows, cols) }?;
     array.decode(cx, x.values_mut(), |value| value)?;
-    if array.by_column { ops::transpose(cx, &x.into())? } else { x.into() }.compact(cx)
+    build::compact(cx, if array.by_column { ops::transpose(cx, &x.into())? } else { x.into() })
 }
 
 /// A sparse matrix in CSR, CSC or COO form, or an archive of one dense array.

@@ -17,6 +17,7 @@ use parquet::schema::types::{ColumnDescPtr, Type};
 use super::progress::Progress;
 use super::source::NOT_UTF8;
 use super::{Part, Sink, failure};
+use crate::builtins::build;
 use crate::frame::{CELL_WORK, Cell, CellType, Column};
 use crate::{Context, Dense, Error, Frame, Matrix, Result, Value, bail, parallel};
 
@@ -214,7 +215,7 @@ fn read_matrix(cx: &Context, groups: Vec<Group>, rows: usize, cols: usize) -> Re
             });
         }
     }
-    Matrix::from(x).compact(cx)
+    build::compact(cx, x.into())
 }
 
 pub fn write_matrix(sink: &Sink, x: &Matrix) -> Result<()> {

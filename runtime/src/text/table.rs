@@ -3,7 +3,7 @@
 use std::fmt::{Result, Write};
 
 use crate::frame::Cell;
-use crate::{Frame, List, Matrix, Storage, Value};
+use crate::{Frame, List, Matrix, Value};
 
 /// How much of a value is shown, and how.
 pub struct Layout<'a> {
@@ -75,21 +75,11 @@ impl Layout<'_> {
 
     fn nonzeros(&self, out: &mut String, x: &Matrix) -> Result {
         for row in 0..x.rows().min(self.rows) {
-            let mut cell = |col: usize, value: f64| {
-                if value != 0.0 && col < self.cols {
-                    write!(out, "{}{1}{2}{1}", row + 1, self.separator, col + 1)?;
-                    self.number(out, value)?;
-                    out.push_str(self.line_end);
-                }
-                Ok(())
-            };
-            match x.storage() {
-                Storage::Dense(x) => x.row(row).iter().enumerate().try_for_each(|(col, &value)| cell(col, value))?,
-                Storage::Sparse(x) => {
-                    let (columns, values) = x.row(row);
-                    columns.iter().zip(values).try_for_each(|(&col, &value)| cell(col as usize, value))?;
-                }
-            }
+            x.row(row).slice(0..x.cols().min(self.cols)).for_each_nonzero(|col, value| {
+                let _ =
+                    write!(out, "{}{1}{2}{1}", row + 1, self.separator, col + 1).and_then(|()| self.number(out, value));
+                out.push_str(self.line_end);
+            });
         }
         Ok(())
     }

@@ -1,8 +1,9 @@
 //! The blocks of a matrix in the binary format.
 
 use super::{BLOCK, Cursor, Record, header, push_counts, push_record};
+use crate::builtins::build;
 use crate::io::entries::{Entry, Repeated, assemble};
-use crate::io::{Description, Part, Sink, stored_cells, visit_nonzeros};
+use crate::io::{Description, Part, Sink};
 use crate::{Context, Dense, Matrix, Result, Storage, bail, parallel};
 
 const EMPTY: u8 = 0;
@@ -52,7 +53,7 @@ pub(super) fn read(cx: &Context, records: &[Record], about: &Description) -> Res
         inside.try_for_each(|block| block.visit(|row, col, value| out[(row - top) * cols + col] = value))
     });
     done.into_iter().collect::<Result<()>>()?;
-    Matrix::from(x).compact(cx)
+    build::compact(cx, x.into())
 }
 
 impl<'a> Block<'a> {
@@ -130,11 +131,11 @@ pub fn write(cx: &Context, sink: &Sink, x: &Matrix) -> Result<()> {
             })
         });
     }
-    sink.write_pieces(cx, bands, stored_cells(x), |band, out| {
+    sink.write_pieces(cx, bands, x.stored_len(), |band, out| {
         // The last block is written even if it is empty, since it tells the shape.
         let mut blocks = std::collections::BTreeMap::from_iter(across.checked_sub(1).map(|last| (last, Vec::new())));
         for row in spans(band, 0).0 {
-            visit_nonzeros(x, row, |col, value| {
+            x.row(row).for_each_nonzero(|col, value| {
                 blocks.entry(col / BLOCK).or_default().push((row % BLOCK, col % BLOCK, value))
             });
         }

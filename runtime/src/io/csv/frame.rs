@@ -3,10 +3,10 @@
 use super::layout::Layout;
 use super::records::{Records, is_blank};
 use super::with_decimal_point;
-use crate::frame::{CELL_WORK, Cell, CellType, Column};
+use crate::frame::{Cell, CellType, Column};
 use crate::io::source::{Chunk, NOT_UTF8, parse_chunks};
 use crate::io::{Description, numbers};
-use crate::{Context, Frame, Result, parallel};
+use crate::{Context, Frame, Result};
 
 struct Parser<'a> {
     layout: &'a Layout<'a>,
@@ -48,15 +48,11 @@ pub fn read(cx: &Context, layout: &Layout, about: &Description, blank_rows: bool
             pieces.push(columns);
         }
     }
-    let rows = pieces.iter().filter_map(|columns| columns.first()).map(Column::len).sum();
-    let mut by_column: Vec<Vec<Column>> = vec![Vec::new(); layout.cols];
-    pieces.into_iter().for_each(|columns| by_column.iter_mut().zip(columns).for_each(|(all, piece)| all.push(piece)));
-    let columns =
-        parallel::map(cx, rows * layout.cols * CELL_WORK, by_column.into_iter().zip(&parser.types), |(pieces, &ty)| {
-            let column = Column::concat(ty, pieces)?;
-            Ok(if decimal_comma && ty == CellType::String { with_points(&column).unwrap_or(column) } else { column })
-        });
-    let mut frame = Frame::new(rows, columns.into_iter().collect::<Result<Vec<_>>>()?).with_names(names);
+    let mut frame = Frame::from_pieces(cx, &parser.types, pieces)?.with_names(names);
+    if decimal_comma {
+        frame =
+            frame.map_columns(cx, |_, column| Ok(with_points(column).map_or_else(|| column.clone(), Into::into)))?;
+    }
     for note in &layout.notes {
         for (col, field) in note[1..].iter().take(layout.cols).enumerate() {
             frame.note_mut(col).set_from_text(note[0].text.ends_with(b"MV"), &field.to_text().unwrap_or_default());

@@ -2,6 +2,7 @@
 
 use super::layout::Layout;
 use super::records::{Field, Records, is_blank};
+use crate::builtins::build;
 use crate::io::source::{Chunk, excerpt, parse_chunks};
 use crate::io::{Description, numbers};
 use crate::{Context, Dense, Matrix, Result, parallel};
@@ -33,8 +34,7 @@ pub fn read(cx: &Context, layout: &Layout, about: &Description, blank_rows: bool
         }
     }
     let mut x = Dense::for_overwrite(rows, cols)?;
-    let mut rest = x.values_mut();
-    let outputs = counts.iter().map(|count| rest.split_off_mut(..count * cols).unwrap_or_default());
+    let outputs = build::split(x.values_mut(), counts.iter().map(|count| count * cols));
     let filled = parse_chunks(cx, &chunks, outputs, |chunk, out| parser.chunk(chunk, out))?;
     if let Some((chunk, (place, col))) = chunks.iter().zip(filled).find_map(|(chunk, filled)| Some((chunk, filled?)))
         && (about.fill, about.default, about.nonzeros) == (None, None, None)
@@ -42,7 +42,7 @@ pub fn read(cx: &Context, layout: &Layout, about: &Description, blank_rows: bool
         let message = "empty cells are read as 0; default= gives another value, and fill=FALSE refuses them";
         cx.warn(chunk.part.fault_at(place, col, message).message());
     }
-    Matrix::from(x).compact(cx)
+    build::compact(cx, x.into())
 }
 
 impl<'a> Parser<'a> {
