@@ -39,6 +39,11 @@ pub trait Loader {
 
     /// The script that defines the DML-bodied builtin `name`.
     fn builtin(&mut self, name: &str) -> io::Result<Option<Script>>;
+
+    /// The `.mtd` file that describes the data file at `path`.
+    fn metadata(&mut self, _path: &str) -> Option<Script> {
+        None
+    }
 }
 
 /// Finds scripts in the working directory, beside their importer, and in libraries, in that order.
@@ -106,6 +111,10 @@ impl Loader for FileLoader {
 
     fn builtin(&mut self, name: &str) -> io::Result<Option<Script>> {
         self.first_of(self.in_libraries(&["scripts/builtin", "builtin", ""], &format!("{name}.dml")))
+    }
+
+    fn metadata(&mut self, path: &str) -> Option<Script> {
+        Script::read(Path::new(&format!("{}.mtd", path.trim_end_matches('/')))).ok()
     }
 }
 

@@ -75,7 +75,7 @@ pub fn table(args: &[&Stamp], results: &mut [Stamp]) {
     results[0].density = entries.zip(cells(&results[0])).map(|(entries, cells)| (entries / cells.max(1.0)).min(1.0));
 }
 
-/// The arguments start `(path, data_type, value_type)`.
+/// The arguments start `(path, data_type, value_type, format, rows, cols)`.
 pub fn read(args: &[&Stamp], results: &mut [Stamp]) {
     let text = |at: usize| args[at].constant.as_ref().map(|text| text.to_text().to_ascii_lowercase());
     results[0].ty = match (text(1).as_deref(), text(2).as_deref()) {
@@ -88,4 +88,10 @@ pub fn read(args: &[&Stamp], results: &mut [Stamp]) {
         (Some("scalar"), _) => Type::Scalar,
         _ => Type::Any,
     };
+    if results[0].ty == Type::Matrix {
+        // Data of another size is an error. A LIBSVM file has a column of labels beside its `cols`.
+        let stated = |at: usize| args[at].constant.as_ref()?.to_int().ok()?.try_into().ok().map(Dim::Const);
+        results[0].rows = stated(4).unwrap_or_default();
+        results[0].cols = stated(5).filter(|_| text(3).is_some_and(|name| !name.contains("svm"))).unwrap_or_default();
+    }
 }

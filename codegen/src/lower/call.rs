@@ -139,6 +139,9 @@ impl Builder<'_, '_> {
             });
         }
         values.extend(rest.iter().map(|given| given.value));
+        if builtin.is("read") {
+            self.state_data_type(builtin, &mut values, span);
+        }
         self.stopped |= builtin.is("stop");
         let node = self.node(Op::Builtin(builtin), &values, span);
         Ok(self.f[node].results.to_vec())

@@ -12,6 +12,7 @@ mod expression;
 mod liveness;
 mod modules;
 mod parfor;
+mod read;
 mod statement;
 mod sugar;
 

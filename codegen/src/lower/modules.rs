@@ -20,7 +20,7 @@ pub type Callee = Rc<Definition>;
 
 pub struct Modules<'a> {
     pub sources: Sources,
-    loader: &'a mut dyn Loader,
+    pub loader: &'a mut dyn Loader,
     modules: SecondaryMap<FileId, Module>,
     by_name: FxHashMap<String, FileId>,
     builtins: FxHashMap<Rc<str>, Option<Callee>>,

@@ -142,6 +142,9 @@ impl Description {
             bytes => bytes.map_err(failure).and_then(|bytes| Self::from_json(&bytes)),
         };
         let mut other = other.map_err(|error| Error::new(format!("{}: {}", path.display(), error.message())))?;
+        if (self.data_type, other.data_type) == (Some(DataType::Matrix), Some(DataType::Scalar)) {
+            bail!("{} describes a scalar; pass data_type=\"scalar\"", path.display());
+        }
         if self.default.is_some() || self.missing.is_some() {
             other.nonzeros = None;
         }
