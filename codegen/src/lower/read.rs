@@ -1,14 +1,9 @@
 //! The type that `read` gives, which fusion needs before the file is opened.
 
-use fusedml_kernel::{BinaryOp, Scalar};
-
 use super::builder::Builder;
 use crate::builtins::Builtin;
-use crate::ir::{Op, Type, ValueId};
+use crate::ir::{Type, ValueId};
 use crate::source::Span;
-
-/// How many concatenations deep a path is still seen to be constant.
-const MAX_DEPTH: usize = 12;
 
 impl Builder<'_, '_> {
     /// Fills in a `data_type` that was left out, as SystemDS does: from the `.mtd` file if the path is known by now,
@@ -19,24 +14,12 @@ impl Builder<'_, '_> {
         if self.f.ty(args[data_type]) != Type::Null {
             return;
         }
-        let path = self.known(args[0], MAX_DEPTH);
+        let path = self.f.stamp(args[0]).constant.clone();
         let metadata = path.and_then(|path| self.program.modules.loader.metadata(&path.to_text()));
         // Between the quotes stand the key, the colon and the value.
         let described =
             metadata.as_ref().and_then(|file| file.text.split('"').skip_while(|&key| key != "data_type").nth(2));
         let usual = if self.f.ty(args[schema]) == Type::Null { "matrix" } else { "frame" };
         args[data_type] = self.constant(described.unwrap_or(usual), span);
-    }
-
-    fn known(&self, value: ValueId, depth: usize) -> Option<Scalar> {
-        self.f.stamp(value).constant.clone().or_else(|| {
-            let node = &self.f[self.f[value].node?];
-            let operand = |at: usize| self.known(node.args[at], depth.checked_sub(1)?);
-            match node.op {
-                Op::Binary(BinaryOp::Add) => Scalar::binary(BinaryOp::Add, &operand(0)?, &operand(1)?).ok(),
-                Op::Coerce(Type::Str) => operand(0),
-                _ => None,
-            }
-        })
     }
 }

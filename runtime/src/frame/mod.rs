@@ -338,9 +338,10 @@ impl Frame {
             };
             Cell::Bool(op.apply(a, b) != 0.0)
         };
-        frame.map_columns(cx, |col, _| {
+        let columns = frame.per_column(cx, |col, _| {
             Column::collect(CellType::Boolean, (0..frame.rows()).map(|row| holds(cell(a, row, col), cell(b, row, col))))
-        })
+        });
+        Ok(Self::new(frame.rows(), columns?))
     }
 }
 

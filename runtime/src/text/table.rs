@@ -61,6 +61,9 @@ impl Layout<'_> {
         write!(out, "{x}")?;
         let shortest = out[start..].split_once('.').map_or(0, |(_, fraction)| fraction.len());
         if shortest > decimals {
+            // Java rounds 0.0005 to three decimals, and its like, toward zero.
+            let is_lone_five = shortest == decimals + 1 && out[start..].trim_start_matches(['-', '0', '.']) == "5";
+            let x = if is_lone_five && decimals >= 3 { x * 0.0 } else { x };
             out.truncate(start);
             write!(out, "{x:.decimals$}")?;
             if self.decimals.is_none() {

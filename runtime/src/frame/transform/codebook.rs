@@ -208,7 +208,7 @@ impl<'a> Codebook<'a> {
                 let (count, low) = (edges.len() - 1, edges[0]);
                 let bin = match equal_width {
                     true => ((x - low) / (edges[count] - low) * count as f64).ceil() as usize,
-                    false => edges[1..].partition_point(|&high| high < x) + 1,
+                    false => bin_of(&edges[1..], x) + 1,
                 };
                 bin.clamp(1, count) as f64
             }),
@@ -241,6 +241,20 @@ impl<'a> Codebook<'a> {
             },
         }
     }
+}
+
+/// The first bin whose upper edge reaches `x`. Among more than ten bins, of which several end at `x`, SystemDS takes
+/// the one that a binary search meets first.
+fn bin_of(highs: &[f64], x: f64) -> usize {
+    let (mut start, mut end) = (0, highs.len());
+    while start < end {
+        match (start + end - 1) / 2 {
+            middle if highs[middle] < x => start = middle + 1,
+            middle if highs[middle] == x && highs.len() > 10 => return middle,
+            middle => end = middle,
+        }
+    }
+    start
 }
 
 /// Java's `hashCode` of a cell.
