@@ -1,5 +1,6 @@
 //! The fusedml compiler: DML text to a schedule, and to Rust. It runs nothing.
 
+mod build;
 pub mod builtins;
 pub mod diagnostic;
 pub mod emit;
@@ -14,6 +15,7 @@ pub mod schedule;
 pub mod source;
 pub mod syntax;
 
+pub use build::{Build, BuildError};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
 pub use loader::{FileLoader, Loader, Script};
 pub use options::{Entry, Options};
@@ -22,7 +24,9 @@ use crate::ir::Program;
 
 /// Parses and checks a script, and all that it reaches.
 pub fn check(script: Script, loader: &mut dyn Loader, options: &Options) -> Result<Program, Diagnostics> {
-    lower::run(script, loader, options)
+    let mut program = lower::run(script, loader, options)?;
+    options.apply_hints(&mut program);
+    Ok(program)
 }
 
 /// [`check`], then the whole-program passes.

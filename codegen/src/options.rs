@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::fusion;
-use crate::ir::Stamp;
+use crate::ir::{Program, Stamp, Type};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options {
@@ -16,6 +16,8 @@ pub struct Options {
     pub free_inputs: bool,
     /// Library functions that `eval` can call though no string literal names them.
     pub keep: Vec<String>,
+    /// With [`Entry::Functions`], what is known of the matrix parameters of these names.
+    pub hints: BTreeMap<String, Stamp>,
     /// Off leaves only the passes that correctness needs.
     pub optimize: bool,
     pub fusion: fusion::Options,
@@ -28,6 +30,26 @@ pub enum Entry {
     Script { inputs: Vec<(String, Stamp)>, outputs: Vec<String> },
     /// Every function that the script defines, in order. The top level is ignored.
     Functions,
+}
+
+impl Options {
+    /// A hint speaks of the calls from outside, so an entry that DML calls too keeps its declared types.
+    pub(crate) fn apply_hints(&self, program: &mut Program) {
+        if self.hints.is_empty() {
+            return;
+        }
+        let called: Vec<_> = program.functions.values().flat_map(|f| f.calls().map(|(_, callee)| callee)).collect();
+        for &entry in program.entries.iter().filter(|entry| !called.contains(entry)) {
+            let function = &mut program.functions[entry];
+            for &param in &function.regions[function.body].params {
+                let value = &mut function.values[param];
+                let hint = value.name.as_ref().and_then(|name| self.hints.get(name));
+                if let (Type::Matrix, Some(hint)) = (value.stamp.ty, hint) {
+                    value.stamp = hint.clone();
+                }
+            }
+        }
+    }
 }
 
 impl Default for Entry {
@@ -44,6 +66,7 @@ impl Default for Options {
             late_arguments: false,
             free_inputs: false,
             keep: Vec::new(),
+            hints: BTreeMap::new(),
             optimize: true,
             fusion: fusion::Options::default(),
         }

@@ -29,5 +29,6 @@ pub use fusedml_kernel as kernel;
 pub use fusedml_kernel::Scalar;
 pub use list::List;
 pub use matrix::{Csr, Dense, Element, Matrix, Storage};
+pub use ndarray;
 pub use sink::Sink;
 pub use value::Value;

@@ -2,6 +2,7 @@
 //!
 //! `FUSEDML_TEST_FILTER=text` keeps only the files whose path holds that text.
 
+mod case;
 mod conformance;
 mod explain;
 mod files;

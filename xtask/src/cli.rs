@@ -41,6 +41,13 @@ pub enum Command {
         #[arg(long, default_value = "text")]
         format: Format,
     },
+    /// Compile a script to an executable, or to Rust
+    Compile {
+        #[command(flatten)]
+        script: ScriptArgs,
+        #[command(flatten)]
+        args: crate::compile::Args,
+    },
     /// Report a script's mistakes without running it
     Check {
         #[command(flatten)]

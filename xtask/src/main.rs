@@ -1,6 +1,7 @@
 //! The `fusedml` command.
 
 mod cli;
+mod compile;
 mod config;
 mod run;
 mod systemds;
@@ -34,6 +35,12 @@ fn execute(Cli { command, mut common }: Cli) -> Result<ExitCode> {
         Command::Explain { script, stage, format } => {
             let source = Source { script, common };
             print(&fusedml_codegen::explain::render(&source.optimized()?, &source.options().fusion, stage, format))?;
+        }
+        Command::Compile { script, args } => {
+            if let Some(message) = args.conflict() {
+                Cli::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit();
+            }
+            compile::run(&Source { script, common }, &args)?;
         }
         Command::Check { script } => {
             let source = Source { script, common };

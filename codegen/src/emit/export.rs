@@ -61,7 +61,7 @@ impl Emitter<'_> {
     }
 
     /// `evaluate`, which takes a `T` that settles the element type, then the destination if there is one, then the
-    /// parameters that are read.
+    /// parameters.
     pub(super) fn expression(&mut self, id: FuncId, shapes: &[Shape], into: bool) -> TokenStream {
         let function = &self.schedule.functions[id];
         let Signature { params, results, call, .. } = self.signature(id, &quote!(T), shapes, true);
@@ -86,9 +86,9 @@ impl Emitter<'_> {
         }
     }
 
-    fn signature(&mut self, id: FuncId, element: &TokenStream, shapes: &[Shape], only_read: bool) -> Signature {
+    fn signature(&mut self, id: FuncId, element: &TokenStream, shapes: &[Shape], by_reference: bool) -> Signature {
         let function = &self.schedule.functions[id];
-        let (check, read) = (self.check(function.place), super::params_read(function));
+        let check = self.check(function.place);
         let mut scope: Names = self.names.clone();
         scope.forget(&self.variables);
         let mut name = |var: Var, otherwise: &str| {
@@ -98,10 +98,6 @@ impl Emitter<'_> {
         for &var in &function.params {
             let (dml_name, ty) = (function.vars[var].name.as_deref().unwrap_or_default(), function.vars[var].ty);
             let shape = shapes.iter().find(|shape| shape.name == dml_name);
-            if only_read && shape.is_none() && !read.contains(&var) {
-                args.push(quote!(Default::default()));
-                continue;
-            }
             let name = name(var, "argument");
             let annotated = shape.filter(|shape| shape.rows.or(shape.cols).is_some()).map(|shape| {
                 let extent = |extent: Option<u64>| extent.map(number).map_or(quote!(None), |n| quote!(Some(#n)));
@@ -111,6 +107,8 @@ impl Emitter<'_> {
             let (param, arg) = match ty {
                 Ty::Matrix => (quote!(impl Input<#element>), quote!(Input::bind(&#name) #check #annotated)),
                 Ty::Str => (quote!(&str), quote!(Arc::from(#name))),
+                // The macro passes a reference to a number of any type.
+                _ if by_reference => (quote!(impl Input<f64>), quote!(FromDml::from_dml(Input::bind(&#name)?) #check)),
                 ty => (self.exported_ty(ty), quote!(#name)),
             };
             params.push(quote!(#name: #param));

@@ -21,8 +21,8 @@ const OPTIONS: &str = "Options:
 
 pub struct Executable {
     pub script: &'static str,
-    /// The script's `$name` arguments.
-    pub arguments: &'static [&'static str],
+    /// The script's `$name` arguments, each with any value that it was compiled with.
+    pub arguments: &'static [(&'static str, Option<&'static str>)],
     pub skip_zeros: bool,
     pub run: fn(&Context) -> Result<()>,
 }
@@ -59,8 +59,11 @@ impl Executable {
             Err(error) => return launch.finish(Context::shared(), Err(error)),
         };
         cx.settings.skip_zeros = skip_zeros || self.skip_zeros;
-        for name in cx.arguments.keys().filter(|name| !self.arguments.contains(&name.as_str())) {
-            cx.warn(&format!("{} does not read `${name}`", self.script));
+        for name in cx.arguments.keys().filter(|name| self.arguments.iter().all(|(known, _)| known != name)) {
+            cx.warn(&format!("this program does not read `${name}`; `--help` lists the arguments that it takes"));
+        }
+        for (name, default) in self.arguments.iter().filter_map(|&(name, default)| Some((name, default?))) {
+            cx.arguments.entry(name.into()).or_insert_with(|| default.into());
         }
         launch.finish(&cx, self.run_on_large_stack(&cx))
     }
@@ -80,8 +83,12 @@ impl Executable {
     }
 
     fn help(&self) -> String {
-        let arguments: String = self.arguments.iter().map(|name| format!(" {name}=VALUE")).collect();
-        format!("{}, compiled by fusedml\n\nArguments:{arguments}\n\n{OPTIONS}", self.script)
+        let line = |&(name, default): &(&str, Option<&str>)| {
+            format!("  {name}=VALUE{}\n", default.map(|text| format!("  [default: {text}]")).unwrap_or_default())
+        };
+        let arguments: String = self.arguments.iter().map(line).collect();
+        let arguments = if arguments.is_empty() { arguments } else { format!("Arguments:\n{arguments}\n") };
+        format!("{}, compiled by fusedml\n\n{arguments}{OPTIONS}", self.script)
     }
 }
 

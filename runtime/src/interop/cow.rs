@@ -150,7 +150,7 @@ impl<'a, T: Float> CowMatrix<'a, T> {
         match (&self.cells, self.shape()) {
             (Cells::Number(x), _) => Ok(*x),
             (_, (1, 1)) => self.get_cell(1, 1),
-            (_, (rows, cols)) => bail!("the result is a {rows} x {cols} matrix, but a number is wanted"),
+            (_, (rows, cols)) => bail!("expected a number, found a {rows} x {cols} matrix"),
         }
     }
 

@@ -87,7 +87,7 @@ numbers! {
 fn whole<N: TryFrom<i128>>(x: f64) -> Result<N> {
     match N::try_from(x as i128) {
         Ok(whole) if x.fract() == 0.0 => Ok(whole),
-        _ => bail!("the result {x} is not an `{}`", std::any::type_name::<N>()),
+        _ => bail!("{x} is not a whole number that fits `{}`", std::any::type_name::<N>()),
     }
 }
 

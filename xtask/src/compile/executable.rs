@@ -1,0 +1,127 @@
+//! Builds an executable: the runtime once, by cargo, into a shared folder; then each script by one call of rustc.
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use cargo_metadata::Message;
+
+use super::cannot;
+use super::package::Runtime;
+
+/// The runtime's features, in the groups that are built. Each build has all the groups before its own, and serves
+/// every script that needs no more, so that there are few builds.
+const TIERS: [&[&str]; 4] = [&[], &["frames", "io", "stats"], &["linalg"], &["parquet"]];
+
+pub struct Toolchain<'a> {
+    /// Ours alone. Cargo and rustc run in it, so that no project's configuration picks another compiler.
+    folder: PathBuf,
+    target: Option<&'a str>,
+}
+
+impl<'a> Toolchain<'a> {
+    pub fn new(cache: &Path, target: Option<&'a str>) -> Result<Self, String> {
+        let folder = cache.join("runtime");
+        fs::create_dir_all(&folder).map_err(cannot("make", &folder))?;
+        Ok(Self { folder, target })
+    }
+
+    /// Compiles the text of a `main.rs` that needs these features of the runtime.
+    pub fn build(&self, rust: &str, features: &[&str], output: &Path) -> Result<(), String> {
+        let version = String::from_utf8_lossy(&run(self.tool("RUSTC", "rustc").arg("-vV"))?).into_owned();
+        let runtime = self.runtime(&version, features)?;
+        let scratch = tempfile::tempdir_in(&self.folder).map_err(cannot("write in", &self.folder))?;
+        let (source, built) = (scratch.path().join("main.rs"), scratch.path().join("model"));
+        fs::write(&source, rust).map_err(cannot("write", &source))?;
+
+        let mut rustc = self.tool("RUSTC", "rustc");
+        rustc.current_dir(scratch.path()).args(["main.rs", "--crate-name=model", "--edition=2024", "--cap-lints=allow"]);
+        rustc.args(["-Copt-level=3", "-Cpanic=abort", "-Cstrip=debuginfo"]).arg("-o").arg(&built);
+        rustc.arg(format!("--extern=fusedml_runtime={}", runtime.display()));
+        // The second holds the procedural macros, which are the host's.
+        for folder in [runtime.with_file_name(""), self.folder.join("target/release/deps")] {
+            rustc.arg(format!("-Ldependency={}", folder.display()));
+        }
+        let host = version.lines().find_map(|line| line.strip_prefix("host: "));
+        let triple = self.target.or(host).unwrap_or_default().to_uppercase().replace(['-', '.'], "_");
+        rustc.args(env::var(format!("CARGO_TARGET_{triple}_LINKER")).map(|linker| format!("-Clinker={linker}")));
+        rustc.args(self.target.map(|target| format!("--target={target}")));
+        run(rustc.args(env::var("RUSTFLAGS").unwrap_or_default().split_whitespace()))?;
+        install(&built, output)
+    }
+
+    /// The runtime's library, built now if no build has the features.
+    fn runtime(&self, version: &str, features: &[&str]) -> Result<PathBuf, String> {
+        let sources = Runtime::find();
+        let is_setting = |name: &str| name.ends_with("RUSTFLAGS") || name.starts_with("CARGO_PROFILE_RELEASE_");
+        let mut settings: Vec<_> = env::vars_os().filter(|(name, _)| is_setting(&name.to_string_lossy())).collect();
+        settings.sort();
+        let key = |text: String| blake3::hash(text.as_bytes()).to_hex()[..16].to_owned();
+        let package = self.folder.join(key(format!("{:?}", sources.0)));
+        let build = key(format!("{version} {:?} {settings:?}", self.target));
+        let record = |tier: usize| package.join(format!("{build}-{tier}.built"));
+        let tier = TIERS.iter().rposition(|tier| tier.iter().any(|feature| features.contains(feature))).unwrap_or(0);
+        let built = || {
+            let recorded = (tier..TIERS.len()).filter_map(|tier| fs::read_to_string(record(tier)).ok());
+            recorded.map(|library| self.folder.join(library)).find(|library| library.is_file())
+        };
+        if let Some(library) = built() {
+            return Ok(library);
+        }
+
+        let lock = self.folder.join("lock");
+        let _held = File::create(&lock).and_then(|file| file.lock().map(|()| file)).map_err(cannot("lock", &lock))?;
+        if let Some(library) = built() {
+            return Ok(library);
+        }
+        eprintln!("Building the runtime in {}. Later compiles reuse it.", self.folder.display());
+        sources.write_package(&package, "runtime", &TIERS[..=tier].concat(), ("src/lib.rs", ""))?;
+        let library = self.cargo_build(&package)?;
+        let relative = library.strip_prefix(&self.folder).unwrap_or(&library);
+        fs::write(record(tier), relative.to_string_lossy().as_bytes()).map_err(cannot("write in", &package))?;
+        Ok(library)
+    }
+
+    fn cargo_build(&self, package: &Path) -> Result<PathBuf, String> {
+        let mut cargo = self.tool("CARGO", "cargo");
+        cargo.current_dir(package).args(["build", "--release", "--message-format=json-render-diagnostics"]);
+        cargo.arg("--target-dir").arg(self.folder.join("target"));
+        // With link-time optimisation the libraries would hold no machine code.
+        cargo.arg("--config=profile.release.lto=false").args(self.target.map(|target| format!("--target={target}")));
+        let messages = run(cargo.stderr(Stdio::inherit()))?;
+        let files = Message::parse_stream(&messages[..]).flat_map(|message| match message {
+            Ok(Message::CompilerArtifact(artifact)) if artifact.target.name == "fusedml_runtime" => artifact.filenames,
+            _ => Vec::new(),
+        });
+        let library = files.into_iter().find(|file| file.extension() == Some("rlib"));
+        library.map(PathBuf::from).ok_or_else(|| "cargo did not say where it put the runtime".into())
+    }
+
+    fn tool(&self, variable: &str, name: &str) -> Command {
+        let mut command = Command::new(env::var_os(variable).unwrap_or(name.into()));
+        command.current_dir(&self.folder).stdin(Stdio::null());
+        command
+    }
+}
+
+/// What the command prints on stdout, if it succeeds.
+fn run(command: &mut Command) -> Result<Vec<u8>, String> {
+    let program = command.get_program().display().to_string();
+    let missing = |cause| format!("cannot run {program}: {cause}\nCompiling needs a Rust toolchain; `fusedml run` needs none.");
+    let output = command.output().map_err(missing)?;
+    if !output.status.success() {
+        return Err(format!("{program} failed\n{}", String::from_utf8_lossy(&output.stderr)).trim_end().into());
+    }
+    Ok(output.stdout)
+}
+
+/// Replaces the output in one step, which works even while the old one runs.
+fn install(built: &Path, output: &Path) -> Result<(), String> {
+    let replace = || {
+        let staged = tempfile::NamedTempFile::new_in(std::path::absolute(output)?.with_file_name(""))?.into_temp_path();
+        fs::copy(built, &staged)?;
+        Ok(staged.persist(output)?)
+    };
+    replace().map_err(cannot("write", output))
+}
