@@ -93,11 +93,15 @@ impl Text {
                     let before_mark = matches!(rest.first(), Some(TokenTree::Punct(_)));
                     self.gap = if continues { Gap::Forbidden } else if before_mark { Gap::Needed } else { Gap::Optional };
                 }
+                // Another macro's `$x:expr` is Rust, and its names may not be those of the tokens around it.
+                TokenTree::Group(group) if group.delimiter() == Delimiter::None && syn::parse2::<syn::Lit>(group.stream()).is_err() => {
+                    self.token(&format!("_rust{}", self.pieces.len()), token);
+                }
                 TokenTree::Group(group) => {
                     let inner = Vec::from_iter(group.stream());
                     let [open, close] = match group.delimiter() {
-                        Delimiter::None if inner.len() == 1 => ["", ""],
-                        Delimiter::Parenthesis | Delimiter::None => ["(", ")"],
+                        Delimiter::None => ["", ""],
+                        Delimiter::Parenthesis => ["(", ")"],
                         Delimiter::Bracket => ["[", "]"],
                         Delimiter::Brace => ["{", "}"],
                     };

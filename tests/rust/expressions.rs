@@ -74,7 +74,7 @@ fn it_is_hygienic() -> Result<()> {
     #[allow(dead_code)]
     struct Matrix;
     let (factor, cx, r#type, evaluate) = ([1.0, 2.0], 1.0, 2.0, 3.0);
-    let total: f64 = scaled_sum!(factor + 1)?;
+    let total: f64 = scaled_sum!(factor.map(|x| x + 1.0))?;
     assert_eq!(total, 1001.0);
     let reserved: f64 = dml!(Ok = cx + r#type; t1 = Ok * evaluate; t1 + Ok)?;
     assert_eq!(reserved, 12.0);

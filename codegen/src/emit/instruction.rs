@@ -185,9 +185,8 @@ impl FunctionEmitter<'_, '_> {
     fn fused(&mut self, instruction: &Instruction, fused: &Fused) {
         let Instruction { args, results, place, .. } = instruction;
         let function = self.function;
-        let named = results.iter().find_map(|&var| function.vars[var].name.as_deref());
         let hot = self.loop_depth > 0 || self.module.calls.is_repeated(self.id);
-        let kernel = self.module.kernel(function, instruction, fused, named, hot);
+        let kernel = self.module.kernel(function, instruction, fused, hot);
         let inputs: Vec<_> = args.iter().map(|arg| self.operand(arg, instruction)).collect();
         let (cx, comment) = (self.context(), self.module.quote_line(*place, false));
         self.push(comment);

@@ -1,25 +1,19 @@
-//! A fused instruction's `static`.
+//! A fused instruction's `static`, and the bodies of its loops.
 
-use fusedml_kernel::{Term, TermId};
-use proc_macro2::{Ident, TokenStream};
+use fusedml_kernel::{Known, Predicted, Term, TermId, predict_loops};
+use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::Emitter;
+use super::{Emitter, body};
 use super::scalar::{double, number, variant};
-use crate::ir::Fused;
-use crate::schedule::Instruction;
+use crate::ir::{Dim, Fused};
+use crate::schedule::{Function, Instruction};
 use crate::source::PlaceId;
 
 impl Emitter<'_> {
-    /// Declares the kernel of an instruction whose first named result is `result`.
-    pub(super) fn kernel(
-        &mut self,
-        _function: &crate::schedule::Function,
-        instruction: &Instruction,
-        fused: &Fused,
-        result: Option<&str>,
-        _hot: bool,
-    ) -> Ident {
+    /// Declares an instruction's kernel, and gives the expression to call it on. A `hot` one gets compiled loops.
+    pub(super) fn kernel(&mut self, function: &Function, instruction: &Instruction, fused: &Fused, hot: bool) -> TokenStream {
+        let result = instruction.results.iter().find_map(|&var| function.vars[var].name.as_deref());
         let sources = &self.schedule.sources;
         let line = |place: PlaceId| {
             let (file, line, _) = sources.locate(sources.places[place].span);
@@ -43,6 +37,12 @@ impl Emitter<'_> {
         let template = fused.template.map(variant).map_or_else(|| quote!(None), |template| quote!(Some(#template)));
         let (terms, outputs) = (fused.plan.terms.iter().map(term), fused.plan.outputs.iter().map(number));
         let (label, place, gap) = (instruction.op.label(), self.place(instruction.place), self.gap());
+        let (loops, bodies) = if hot { self.loops(function, fused, &stem) } else { Default::default() };
+        let loops = if loops.is_empty() { None } else { Some(quote!(|| vec![#(#loops),*])) };
+        // A static cannot be generic, so generic code supplies the loops for its own element as it calls.
+        let (own_loops, generic_loops) = if self.generic { (None, loops) } else { (loops, None) };
+        let own_loops = own_loops.unwrap_or_else(|| quote!(Vec::new));
+        let generic_loops = generic_loops.map(|loops| quote!(.with::<T>(#loops)));
         self.kernels.extend(quote! {
             #gap
             #comments
@@ -53,10 +53,44 @@ impl Emitter<'_> {
                 outputs: &[#(#outputs),*],
                 place: (#place),
                 term_places: &[#(#term_places),*],
+                loops: #own_loops,
             });
+            #bodies
         });
-        name
+        quote!(#name #generic_loops)
     }
+
+    /// A `CompiledLoop` for each loop that the plan is likely to run, and the bodies that are new among them.
+    fn loops(&mut self, function: &Function, fused: &Fused, stem: &str) -> (Vec<TokenStream>, TokenStream) {
+        let value = |term: TermId| fused.origins[term as usize].0.and_then(|value| function.fused_values.get(&value));
+        let known = |term| match value(term).map(|value| &value.stamp) {
+            Some(stamp) if stamp.ty.is_scalar() => Known { rows: Some(1), cols: Some(1) },
+            stamp => {
+                let size = |dim: Dim| usize::try_from(dim.constant()?).ok();
+                Known { rows: stamp.and_then(|stamp| size(stamp.rows)), cols: stamp.and_then(|stamp| size(stamp.cols)) }
+            }
+        };
+        let (mut loops, mut bodies) = (Vec::new(), TokenStream::new());
+        for Predicted { code, origins } in predict_loops(&fused.plan, known) {
+            if !self.bodies.contains_key(&code) {
+                let camel: String = stem.split(['_', '.']).flat_map(capitalised).collect();
+                let name = self.names.numbered(&super::names::spell(&format!("{camel}Loop")), 1);
+                // The last step of a term is its value.
+                let is_whole = |step: usize| origins.get(step + 1) != Some(&origins[step]);
+                let step_name = |step| value(origins[step]).filter(|_| is_whole(step))?.name.as_deref();
+                bodies.extend([self.gap(), body(&name, &code, step_name)]);
+                self.bodies.insert(code.clone(), name);
+            }
+            let (name, inputs, outputs) = (&self.bodies[&code], number(code.inputs), number(code.outputs.len()));
+            let fingerprint = number(code.fingerprint());
+            loops.push(quote!(CompiledLoop::new::<#name, #inputs, #outputs>(#fingerprint)));
+        }
+        (loops, bodies)
+    }
+}
+
+fn capitalised(word: &str) -> impl Iterator<Item = char> {
+    word.chars().enumerate().map(|(at, c)| if at == 0 { c } else { c.to_ascii_lowercase() })
 }
 
 /// `Debug` spells a term as Rust does, but for the paths of its operators, and for doubles.

@@ -3,6 +3,7 @@
 //! A script works on `Matrix`. Functions that Rust calls are generic in the element, and work on `CowMatrix`, which
 //! reads the caller's arrays in place.
 
+mod body;
 mod calls;
 mod export;
 mod function;
@@ -16,11 +17,12 @@ pub mod scalar_loop;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fusedml_kernel::Scalar;
+use fusedml_kernel::{CellLoop, Scalar};
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 use rustc_hash::FxHashMap;
 
+pub use self::body::body;
 use self::calls::Calls;
 use self::names::Names;
 use crate::builtins::Builtin;
@@ -134,6 +136,7 @@ struct Emitter<'a> {
     source_names: FxHashMap<(String, Option<String>), Ident>,
     sources: TokenStream,
     kernels: TokenStream,
+    bodies: FxHashMap<CellLoop, Ident>,
     arguments: BTreeSet<String>,
     /// Comments and blank lines, which tokens cannot hold: `note!(3);` stands for the fourth. None for a macro.
     notes: Option<Vec<String>>,
@@ -155,6 +158,7 @@ impl<'a> Emitter<'a> {
             source_names: FxHashMap::default(),
             sources: TokenStream::new(),
             kernels: TokenStream::new(),
+            bodies: FxHashMap::default(),
             arguments: BTreeSet::new(),
             notes,
         }

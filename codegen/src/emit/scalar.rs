@@ -181,6 +181,11 @@ impl Expr {
         Self { tokens: quote!(#operator #operand), precedence: Precedence::Prefix, constant: None, ..self }
     }
 
+    /// Fit to have a method called on it.
+    pub fn receiver(&self) -> TokenStream {
+        self.within(Precedence::Postfix)
+    }
+
     fn narrowed(self, ty: Ty, check: impl FnOnce() -> TokenStream) -> Self {
         if (self.ty, ty) == (Ty::Double, Ty::Int) {
             let check = check();

@@ -44,7 +44,7 @@ pub(super) fn function(program: &ir::Program, source: &ir::Function) -> (Functio
 
 pub(super) fn empty(source: &ir::Function) -> Function {
     let (name, place) = (source.name.clone(), source.place);
-    Function { name, place, params: Vec::new(), body: Vec::new(), results: Vec::new(), vars: PrimaryMap::new() }
+    Function { name, place, params: Vec::new(), body: Vec::new(), results: Vec::new(), vars: PrimaryMap::new(), fused_values: Default::default() }
 }
 
 struct Builder<'a> {
@@ -212,6 +212,8 @@ impl Builder<'_> {
     }
 
     fn fused(&mut self, node: &Node, inputs: &[ValueId], fused: Fused) {
+        let origins = fused.origins.iter().filter_map(|&(value, _)| value);
+        self.function.fused_values.extend(origins.map(|value| (value, self.source.values[value].clone())));
         let args = inputs.iter().map(|&input| match (self.ty(input), self.source.values[input].stamp.ty) {
             (Ty::Matrix | Ty::Frame | Ty::List, _) => self.owned(input, Ty::Matrix),
             (Ty::Value, Type::Any) => self.read(input, Ty::Value),

@@ -71,6 +71,8 @@ pub struct Function {
     /// Distinct variables, which are moved out after the body.
     pub results: Vec<Var>,
     pub vars: PrimaryMap<Var, Variable>,
+    /// The values that the terms of its plans stand for, whose names and shapes the emitter uses.
+    pub fused_values: rustc_hash::FxHashMap<ir::ValueId, ir::Value>,
 }
 
 #[derive(Clone, Debug)]

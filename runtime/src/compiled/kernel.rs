@@ -7,7 +7,7 @@ use fusedml_kernel::{Axis, Plan, Term, TermId};
 use smallvec::SmallVec;
 
 use super::place::{Site, Timed, locate};
-use crate::fused::{Operand, Operator, Output};
+use crate::fused::{CompiledLoop, Operand, Operator, Output};
 use crate::interop::{CowMatrix, Float};
 use crate::{Context, Error, Matrix, Result};
 
@@ -20,6 +20,8 @@ pub struct KernelPlan {
     pub place: Site,
     /// The terms that can fail, and come from another place.
     pub term_places: &'static [(TermId, Site)],
+    /// The loops compiled for `f64`. Generic code has none here, and calls [`Kernel::with`].
+    pub loops: fn() -> Vec<CompiledLoop<f64>>,
 }
 
 pub struct Kernel {
@@ -30,6 +32,13 @@ pub struct Kernel {
 impl Kernel {
     pub const fn new(plan: KernelPlan) -> Self {
         Self { plan, operator: OnceLock::new() }
+    }
+
+    /// Supplies the loops for one element type, the first time.
+    #[inline]
+    pub fn with<T: Float>(&self, loops: fn() -> Vec<CompiledLoop<T>>) -> &Self {
+        self.operator().attach(loops);
+        self
     }
 
     pub fn run<const N: usize, const M: usize>(&self, cx: &Context, mut inputs: [Operand; N]) -> Result<[Output; M]> {
@@ -74,14 +83,28 @@ impl Kernel {
     #[inline]
     fn call<T: Float>(&self, cx: &Context, inputs: &mut [Operand<T>], outputs: &mut [Output<T>]) -> Result<()> {
         let timed = Timed::new(cx, self.plan.label, self.plan.template, self.plan.place);
-        let outcome = T::run(self.operator(), cx, inputs, outputs);
+        let outcome = self.operator().run(cx, inputs, outputs);
         timed.charge();
         outcome.map_err(|error| self.locate(error))
     }
 
+    #[inline]
     fn operator(&self) -> &Operator {
-        let KernelPlan { terms, outputs, .. } = self.plan;
-        self.operator.get_or_init(|| Operator::new(Plan { terms: terms.to_vec(), outputs: outputs.to_vec() }))
+        self.operator.get().unwrap_or_else(|| self.start())
+    }
+
+    #[cold]
+    fn start(&self) -> &Operator {
+        let KernelPlan { terms, outputs, place: (source, line, column), loops, .. } = self.plan;
+        self.operator.get_or_init(|| {
+            let plan = Plan { terms: terms.to_vec(), outputs: outputs.to_vec() };
+            let operator = Operator::new(plan).at(source.place(line, column).to_string());
+            let loops = loops();
+            if !loops.is_empty() {
+                operator.attach(|| loops);
+            }
+            operator
+        })
     }
 
     #[cold]

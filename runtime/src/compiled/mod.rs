@@ -14,7 +14,7 @@ pub mod prelude {
 
     pub use fusedml_kernel::plan::{Literal, Template};
     pub use fusedml_kernel::scalar::{JavaDouble, checked_int};
-    pub use fusedml_kernel::{AggOp, Axis, BinaryOp, Term, UnaryOp};
+    pub use fusedml_kernel::{AggOp, Axis, BinaryOp, Body, Fold, Term, UnaryOp, Vector};
     pub use ndarray::Array2;
 
     pub use super::depth::nested;
@@ -25,7 +25,7 @@ pub mod prelude {
     pub use crate::builtins::parfor::Merge;
     pub use crate::builtins::*;
     pub use crate::flow::Counter;
-    pub use crate::fused::Operand;
+    pub use crate::fused::{CompiledLoop, Operand};
     pub use crate::interop::{CowMatrix, Destination, Float, FromDml, Input};
     pub use crate::{Context, Frame, List, Matrix, Result, Scalar, Value, dynamic};
 }

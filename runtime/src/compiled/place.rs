@@ -25,6 +25,10 @@ impl Source {
     pub const fn called_from(self, source: &'static Source, line: u32, column: u32) -> Self {
         Self { caller: Some((source, line, column)), ..self }
     }
+
+    pub(super) fn place(&self, line: u32, column: u32) -> Place {
+        Place { file: self.file.into(), line, column }
+    }
 }
 
 pub trait At<T> {
@@ -46,7 +50,7 @@ impl<T, E: Into<Error>> At<T> for Result<T, E> {
 #[inline(never)]
 pub(super) fn locate(error: Error, source: &'static Source, line: u32, column: u32) -> Error {
     let sites = std::iter::successors(Some((source, line, column)), |(source, ..)| source.caller);
-    sites.fold(error, |error, (source, line, column)| error.at(Place { file: source.file.into(), line, column }))
+    sites.fold(error, |error, (source, line, column)| error.at(source.place(line, column)))
 }
 
 /// A call whose time goes into the statistics, if they are on.
@@ -84,7 +88,7 @@ impl<'a> Timed<'a> {
     #[cold]
     fn charge_to(&self, stats: &Stats, start: Instant) {
         let (source, line, column) = self.site;
-        let place = Place { file: source.file.into(), line, column };
+        let place = source.place(line, column);
         stats.charge(&stats::Site { place, operator: self.label.into(), template: self.template }, start.elapsed());
     }
 }

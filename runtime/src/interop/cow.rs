@@ -16,15 +16,32 @@ pub struct CowMatrix<'a, T: Float> {
     pub(crate) unoriented: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 enum Cells<'a, T: Float> {
     /// A 1 x 1 matrix.
     Number(f64),
     View(View<'a, T>),
     Shared(&'a Matrix<T>),
     Owned(Matrix<T>),
+    /// A result of at most [`SMALL_CELLS`], for which the allocation that sharing needs would be a real cost.
+    Small(Dense<T>),
     /// A builtin's result. It stays in `f64` until a pass reads it, so that updates in a loop convert nothing.
     Wide(Matrix),
+}
+
+const SMALL_CELLS: usize = 4096;
+
+impl<T: Float> Clone for Cells<'_, T> {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Number(x) => Self::Number(*x),
+            Self::View(x) => Self::View(*x),
+            Self::Shared(x) => Self::Shared(x),
+            Self::Owned(x) => Self::Owned(x.clone()),
+            Self::Small(x) => Self::Small(Dense::from_vec(x.rows(), x.cols(), x.values().to_vec())),
+            Self::Wide(x) => Self::Wide(x.clone()),
+        }
+    }
 }
 
 impl<'a, T: Float> CowMatrix<'a, T> {
@@ -58,6 +75,7 @@ impl<'a, T: Float> CowMatrix<'a, T> {
     pub fn lend(&self) -> CowMatrix<'_, T> {
         let cells = match &self.cells {
             Cells::Owned(x) => Cells::Shared(x),
+            Cells::Small(x) => Cells::View(View::Dense(x.view())),
             other => other.clone(),
         };
         CowMatrix { cells, unoriented: self.unoriented }
@@ -70,6 +88,7 @@ impl<'a, T: Float> CowMatrix<'a, T> {
             Cells::View(x) => x.shape(),
             Cells::Shared(x) => x.shape(),
             Cells::Owned(x) => x.shape(),
+            Cells::Small(x) => (x.rows(), x.cols()),
             Cells::Wide(x) => x.shape(),
         }
     }
@@ -94,6 +113,7 @@ impl<'a, T: Float> CowMatrix<'a, T> {
             Cells::View(View::Sparse(x)) => x.get(row, col).to_f64(),
             Cells::Shared(x) => x.get(row, col).to_f64(),
             Cells::Owned(x) => x.get(row, col).to_f64(),
+            Cells::Small(x) => x.row(row)[col].to_f64(),
             Cells::Wide(x) => x.get(row, col),
         })
     }
@@ -133,6 +153,12 @@ impl<'a, T: Float> CowMatrix<'a, T> {
         }
     }
 
+    /// Copies the cells only if they are borrowed, shared or sparse.
+    #[inline]
+    pub fn into_dense(self) -> Result<Dense<T>> {
+        if let Cells::Small(x) = self.cells { Ok(x) } else { self.into_matrix()?.into_dense() }
+    }
+
     #[inline]
     pub(crate) fn into_operand(self) -> Result<Operand<'a, T>> {
         Ok(match self.cells {
@@ -140,6 +166,7 @@ impl<'a, T: Float> CowMatrix<'a, T> {
             Cells::View(x) => Operand::View(x),
             Cells::Shared(x) => Operand::Matrix(x),
             Cells::Owned(x) => Operand::Owned(x),
+            Cells::Small(x) => Operand::Owned(x.into()),
             Cells::Wide(x) => Operand::Owned(T::narrow(x)?),
         })
     }
@@ -194,6 +221,7 @@ impl<T: Float> From<Output<T>> for CowMatrix<'_, T> {
     fn from(x: Output<T>) -> Self {
         match x {
             Output::Scalar(x) => Self::number(x),
+            Output::Dense(x) if x.values().len() <= SMALL_CELLS => Self::new(Cells::Small(x)),
             matrix => Self::owned(matrix.into_matrix()),
         }
     }

@@ -1,15 +1,10 @@
 //! The element types of a caller's arrays.
 
-use crate::fused::{Operand, Operator, Output};
 use crate::matrix::{Buffer, Csr, Dense};
-use crate::{Context, Element, Matrix, Result, Storage};
+use crate::{Element, Matrix, Result, Storage};
 
 /// `f64` or `f32`. Fused passes work in this type, and builtins in `f64`.
-///
-/// Its methods are not generic, so the passes are compiled once, here, and never in the caller's crate.
 pub trait Float: Element {
-    #[doc(hidden)]
-    fn run(pass: &Operator, cx: &Context, inputs: &mut [Operand<Self>], outputs: &mut [Output<Self>]) -> Result<()>;
     #[doc(hidden)]
     fn widen(x: Matrix<Self>) -> Result<Matrix>;
     #[doc(hidden)]
@@ -19,11 +14,6 @@ pub trait Float: Element {
 macro_rules! float {
     ($($ty:ty: $convert:expr),*) => {$(
         impl Float for $ty {
-            #[inline(never)]
-            fn run(pass: &Operator, cx: &Context, inputs: &mut [Operand<Self>], out: &mut [Output<Self>]) -> Result<()> {
-                pass.run(cx, inputs, out)
-            }
-
             fn widen(x: Matrix<Self>) -> Result<Matrix> {
                 $convert(x)
             }

@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, ArrayBase, ArrayRef, ArrayViewMut2, Axis, DataMut, Ix1, Ix2, Slice};
 
 use super::{CowMatrix, Float};
-use crate::matrix::{Buffer, DenseView};
+use crate::matrix::Buffer;
 use crate::{Matrix, Result, bail};
 
 /// A type that a DML matrix or number can become. Arrays take over the result's cells, with no copy.
@@ -25,7 +25,7 @@ impl<T: Float> FromDml<T> for Array2<T> {
     #[inline]
     fn from_dml(x: CowMatrix<T>) -> Result<Self> {
         let shape = x.shape();
-        match array(x.into_matrix()?.into_dense()?.into_buffer()).into_shape_with_order(shape) {
+        match array(x.into_dense()?.into_buffer()).into_shape_with_order(shape) {
             Ok(array) => Ok(array),
             Err(_) => bail!("ndarray cannot hold a {} x {} matrix", shape.0, shape.1),
         }
@@ -48,7 +48,7 @@ impl<T: Float> FromDml<T> for Vec<T> {
 #[inline]
 fn vector<T: Float>(x: CowMatrix<T>) -> Result<Buffer<T>> {
     match x.shape() {
-        (1, _) | (_, 1) => Ok(x.into_matrix()?.into_dense()?.into_buffer()),
+        (1, _) | (_, 1) => Ok(x.into_dense()?.into_buffer()),
         (rows, cols) => bail!("the result is a {rows} x {cols} matrix, but one row or one column is wanted"),
     }
 }
@@ -117,7 +117,7 @@ impl<T: Float> Target<'_, T> {
             let (to_rows, to_cols) = self.cells.dim();
             bail!("the result is {rows} x {cols}, but its destination is {to_rows} x {to_cols}");
         }
-        self.cells.assign(&DenseView::row_major(rows, cols, &x.into_matrix()?.cells()?).0);
+        self.cells.assign(&x.into_dense()?.view().0);
         Ok(())
     }
 }
