@@ -61,5 +61,7 @@ macro_rules! dml {
 /// ```
 #[macro_export]
 macro_rules! include_dml {
-    ($path:literal $(,)?) => { $crate::__macros::include_dml! { $crate $path } };
+    ($path:literal $(,)?) => {
+        $crate::__macros::include_dml! { $crate $path }
+    };
 }

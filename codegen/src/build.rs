@@ -93,7 +93,8 @@ impl Build {
         let out_dir = out_dir.ok_or_else(|| invalid("OUT_DIR is not set: call this from a build script".into()))?;
         // Cargo sets this for the packages that depend on the runtime directly.
         let direct = std::env::var_os("DEP_FUSEDML_RUNTIME_FOLDER").is_some();
-        let runtime = self.runtime_path.as_deref().unwrap_or(if direct { "::fusedml_runtime" } else { "::fusedml::runtime" });
+        let runtime =
+            self.runtime_path.as_deref().unwrap_or(if direct { "::fusedml_runtime" } else { "::fusedml::runtime" });
         let runtime = emit::parse_path(runtime).map_err(invalid)?;
         let options = Options { entry: Entry::Functions, ..self.options.clone() };
         let shapes: Vec<_> = options.hints.iter().map(|(name, stamp)| Shape::of(name, stamp)).collect();

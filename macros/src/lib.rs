@@ -111,9 +111,11 @@ fn expression(root: &TokenStream, parts: &[&[TokenTree]], last: &[TokenTree]) ->
 /// The one expression or those of a tuple, and the Rust expression after any `=>`.
 fn results(tokens: &[TokenTree]) -> Result<(Vec<Vec<TokenTree>>, Option<TokenStream>)> {
     let is_joint = |token: &TokenTree| matches!(token, TokenTree::Punct(mark) if mark.spacing() == Spacing::Joint);
-    let arrow = tokens.windows(2).position(|pair| is_mark(&pair[0], '=') && is_joint(&pair[0]) && is_mark(&pair[1], '>'));
+    let arrow =
+        tokens.windows(2).position(|pair| is_mark(&pair[0], '=') && is_joint(&pair[0]) && is_mark(&pair[1], '>'));
     let (tokens, destination) = arrow.map_or((tokens, None), |at| (&tokens[..at], Some(&tokens[at + 2..])));
-    let destination = destination.map(|tokens| syn::parse2::<syn::Expr>(tokens.iter().cloned().collect())).transpose()?;
+    let destination =
+        destination.map(|tokens| syn::parse2::<syn::Expr>(tokens.iter().cloned().collect())).transpose()?;
     let results = match tokens {
         [TokenTree::Group(group)] if group.delimiter() == Delimiter::Parenthesis && destination.is_none() => {
             let inner = Vec::from_iter(group.stream());

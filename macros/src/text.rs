@@ -72,7 +72,9 @@ impl Text {
         while let [token, rest @ ..] = tokens {
             tokens = rest;
             match token {
-                TokenTree::Punct(mark) if let (Some(doc), '#') = (rest.first().and_then(doc_comment), mark.as_char()) => {
+                TokenTree::Punct(mark)
+                    if let (Some(doc), '#') = (rest.first().and_then(doc_comment), mark.as_char()) =>
+                {
                     for line in doc.split('\n') {
                         self.move_to(mark.span(), 0);
                         self.write(&format!("#'{line}\n"));
@@ -82,7 +84,8 @@ impl Text {
                 }
                 TokenTree::Punct(mark) => {
                     // `macro_rules!` forgets the spacing within what is not one operator in Rust, such as `%*%`.
-                    let joint = mark.spacing() == Spacing::Joint || rest.first().is_some_and(|next| touches(token, next));
+                    let joint =
+                        mark.spacing() == Spacing::Joint || rest.first().is_some_and(|next| touches(token, next));
                     let mark = mark.as_char();
                     let after_word = self.text.ends_with(|c: char| !c.is_ascii_punctuation() || c == '_');
                     if after_word && self.gap == Gap::Needed {
@@ -91,10 +94,18 @@ impl Text {
                     self.token(&mark.to_string(), token);
                     let continues = joint || matches!(mark, '.' | '$') || self.text.ends_with("::");
                     let before_mark = matches!(rest.first(), Some(TokenTree::Punct(_)));
-                    self.gap = if continues { Gap::Forbidden } else if before_mark { Gap::Needed } else { Gap::Optional };
+                    self.gap = if continues {
+                        Gap::Forbidden
+                    } else if before_mark {
+                        Gap::Needed
+                    } else {
+                        Gap::Optional
+                    };
                 }
                 // Another macro's `$x:expr` is Rust, and its names may not be those of the tokens around it.
-                TokenTree::Group(group) if group.delimiter() == Delimiter::None && syn::parse2::<syn::Lit>(group.stream()).is_err() => {
+                TokenTree::Group(group)
+                    if group.delimiter() == Delimiter::None && syn::parse2::<syn::Lit>(group.stream()).is_err() =>
+                {
                     self.token(&format!("_rust{}", self.pieces.len()), token);
                 }
                 TokenTree::Group(group) => {

@@ -24,7 +24,8 @@ fn main() {
             Ok(schedule) => {
                 let runtime = emit::parse_path("fusedml_runtime").unwrap();
                 let rust = emit::source(&schedule, Interface::Script { defaults: &[], skip_zeros: false }, &runtime);
-                let file = out.join(path.with_extension("rs").iter().rev().take(2).collect::<Vec<_>>().join("-".as_ref()));
+                let file =
+                    out.join(path.with_extension("rs").iter().rev().take(2).collect::<Vec<_>>().join("-".as_ref()));
                 fs::write(&file, rust).unwrap();
                 writeln!(modules, "#[path = {file:?}] pub mod case_{index};").unwrap();
                 format!("Ok(case_{index}::main)")

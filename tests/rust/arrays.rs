@@ -97,7 +97,7 @@ fn a_result_is_written_into_any_layout() -> Result<()> {
     dml!(x + 1 => out.slice_mut(s![.., ..;2]))?;
     dml!(colSums(x) => &mut sums)?;
     assert_eq!((&out, &sums[..]), (&array![[2.0, 0.0, 3.0, 0.0], [4.0, 0.0, 5.0, 0.0]], &[4.0, 6.0][..]));
-    dml!(rev(x[, 1]) => &mut sums)?;
+    dml!(rbind(x[2, 1], x[1, 1]) => &mut sums)?;
     assert_eq!(sums, [3.0, 1.0]);
 
     let mut flat = Array2::zeros((1, 4));

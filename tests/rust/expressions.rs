@@ -108,6 +108,7 @@ fn one_call_site_serves_many_threads_with_the_same_bits() {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
         pool.install(|| dml!(sum(x * x + x))).unwrap()
     };
-    let totals = std::thread::scope(|scope| [1, 2, 3].map(|n| scope.spawn(move || total(n))).map(|t| t.join().unwrap()));
+    let totals =
+        std::thread::scope(|scope| [1, 2, 3].map(|n| scope.spawn(move || total(n))).map(|t| t.join().unwrap()));
     assert_eq!(totals, [totals[0]; 3]);
 }

@@ -4,15 +4,21 @@ use fusedml_kernel::{Known, Predicted, Term, TermId, predict_loops};
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::{Emitter, body};
 use super::scalar::{double, number, variant};
+use super::{Emitter, body};
 use crate::ir::{Dim, Fused};
 use crate::schedule::{Function, Instruction};
 use crate::source::PlaceId;
 
 impl Emitter<'_> {
     /// Declares an instruction's kernel, and gives the expression to call it on. A `hot` one gets compiled loops.
-    pub(super) fn kernel(&mut self, function: &Function, instruction: &Instruction, fused: &Fused, hot: bool) -> TokenStream {
+    pub(super) fn kernel(
+        &mut self,
+        function: &Function,
+        instruction: &Instruction,
+        fused: &Fused,
+        hot: bool,
+    ) -> TokenStream {
         let result = instruction.results.iter().find_map(|&var| function.vars[var].name.as_deref());
         let sources = &self.schedule.sources;
         let line = |place: PlaceId| {

@@ -93,8 +93,7 @@ pub fn source(schedule: &Schedule, interface: Interface, runtime: &TokenStream) 
     let mut emitter = Emitter::new(schedule, interface, Some(Vec::new()));
     let file = syn::parse2(emitter.module(interface, runtime)).expect("the emitter makes valid Rust");
     let notes = emitter.notes.unwrap_or_default();
-    let mut text =
-        format!("{HEADER} {} from {}.\n", env!("CARGO_PKG_VERSION"), printable(script(schedule)));
+    let mut text = format!("{HEADER} {} from {}.\n", env!("CARGO_PKG_VERSION"), printable(script(schedule)));
     for (feature, (builtin, _)) in features(schedule) {
         text += &format!("// `{builtin}` needs the runtime's feature `{feature}`.\n");
     }

@@ -84,7 +84,11 @@ pub fn render(program: &Program, options: &fusion::Options, stage: Stage, format
             Stage::Memo => text::Memo(&report).to_string(),
             Stage::Plans => text::Plans(&report).to_string(),
             Stage::Instructions => schedule().to_string(),
-            Stage::Rust => emit::source(&schedule(), Interface::Script { defaults: &[], skip_zeros: false }, &quote!(fusedml_runtime)),
+            Stage::Rust => emit::source(
+                &schedule(),
+                Interface::Script { defaults: &[], skip_zeros: false },
+                &quote!(fusedml_runtime),
+            ),
         }
     };
     match format {

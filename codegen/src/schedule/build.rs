@@ -44,7 +44,15 @@ pub(super) fn function(program: &ir::Program, source: &ir::Function) -> (Functio
 
 pub(super) fn empty(source: &ir::Function) -> Function {
     let (name, place) = (source.name.clone(), source.place);
-    Function { name, place, params: Vec::new(), body: Vec::new(), results: Vec::new(), vars: PrimaryMap::new(), fused_values: Default::default() }
+    Function {
+        name,
+        place,
+        params: Vec::new(),
+        body: Vec::new(),
+        results: Vec::new(),
+        vars: PrimaryMap::new(),
+        fused_values: Default::default(),
+    }
 }
 
 struct Builder<'a> {

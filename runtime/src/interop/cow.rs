@@ -192,7 +192,7 @@ impl<'a, T: Float> CowMatrix<'a, T> {
         if rows.is_some_and(|rows| rows != found.0) || cols.is_some_and(|cols| cols != found.1) {
             return Err(wrong_shape(name, found, [rows, cols]));
         }
-        Ok(Self { unoriented: self.unoriented && cols.is_none(), ..self })
+        Ok(Self { unoriented: self.unoriented && cols.is_none() && rows != Some(1), ..self })
     }
 }
 

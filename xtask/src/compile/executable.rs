@@ -36,7 +36,12 @@ impl<'a> Toolchain<'a> {
         fs::write(&source, rust).map_err(cannot("write", &source))?;
 
         let mut rustc = self.tool("RUSTC", "rustc");
-        rustc.current_dir(scratch.path()).args(["main.rs", "--crate-name=model", "--edition=2024", "--cap-lints=allow"]);
+        rustc.current_dir(scratch.path()).args([
+            "main.rs",
+            "--crate-name=model",
+            "--edition=2024",
+            "--cap-lints=allow",
+        ]);
         rustc.args(["-Copt-level=3", "-Cpanic=abort", "-Cstrip=debuginfo"]).arg("-o").arg(&built);
         rustc.arg(format!("--extern=fusedml_runtime={}", runtime.display()));
         // The second holds the procedural macros, which are the host's.
@@ -108,7 +113,8 @@ impl<'a> Toolchain<'a> {
 /// What the command prints on stdout, if it succeeds.
 fn run(command: &mut Command) -> Result<Vec<u8>, String> {
     let program = command.get_program().display().to_string();
-    let missing = |cause| format!("cannot run {program}: {cause}\nCompiling needs a Rust toolchain; `fusedml run` needs none.");
+    let missing =
+        |cause| format!("cannot run {program}: {cause}\nCompiling needs a Rust toolchain; `fusedml run` needs none.");
     let output = command.output().map_err(missing)?;
     if !output.status.success() {
         return Err(format!("{program} failed\n{}", String::from_utf8_lossy(&output.stderr)).trim_end().into());

@@ -78,7 +78,10 @@ pub fn run(source: &Source, args: &Args) -> Result<()> {
     let functions = args.functions || args.emit != Emit::Exe && only_defines_functions(&script);
     let (entry, interface) = match functions {
         true => (Entry::Functions, Interface::Functions(&[])),
-        false => (Entry::default(), Interface::Script { defaults: &source.script.arguments, skip_zeros: source.common.skip_zeros }),
+        false => (
+            Entry::default(),
+            Interface::Script { defaults: &source.script.arguments, skip_zeros: source.common.skip_zeros },
+        ),
     };
     let mut options = Options { entry, late_arguments: !functions, ..source.options() };
     options.arguments.retain(|_, _| functions || args.fixed_arguments);
@@ -91,7 +94,9 @@ pub fn run(source: &Source, args: &Args) -> Result<()> {
     }
     let stem = source.script.path.file_stem().unwrap_or_default();
     let output = args.output.clone().unwrap_or_else(|| stem.into());
-    if fs::canonicalize(&output).is_ok_and(|output| fs::canonicalize(&source.script.path).is_ok_and(|script| script == output)) {
+    if fs::canonicalize(&output)
+        .is_ok_and(|output| fs::canonicalize(&source.script.path).is_ok_and(|script| script == output))
+    {
         bail!("the output would replace the script; choose another with -o");
     }
     match args.emit {
@@ -100,7 +105,9 @@ pub fn run(source: &Source, args: &Args) -> Result<()> {
         Emit::Rust => fs::write(&output, rust).map_err(cannot("write", &output))?,
         Emit::Crate => {
             let file = if functions { "src/lib.rs" } else { "src/main.rs" };
-            if fs::read_dir(&output).is_ok_and(|mut entries| entries.next().is_some()) && !is_generated(&output.join(file)) {
+            if fs::read_dir(&output).is_ok_and(|mut entries| entries.next().is_some())
+                && !is_generated(&output.join(file))
+            {
                 bail!("{} holds other files; choose an empty folder with -o", output.display());
             }
             Runtime::find().write_package(&output, &package_name(&stem.to_string_lossy()), &features, (file, &rust))?;

@@ -20,7 +20,13 @@ impl Runtime {
     }
 
     /// Writes a package with one source file. It holds no path outside its folder.
-    pub fn write_package(&self, folder: &Path, name: &str, features: &[&str], source: (&str, &str)) -> Result<(), String> {
+    pub fn write_package(
+        &self,
+        folder: &Path,
+        name: &str,
+        features: &[&str],
+        source: (&str, &str),
+    ) -> Result<(), String> {
         let mut manifest = format!(
             "[package]\nname = \"{name}\"\nversion = \"0.1.0\"\nedition = \"2024\"\n\n\
              [dependencies]\nfusedml-runtime = {{ path = \"fusedml/runtime\", features = {features:?} }}\n\n\
