@@ -20,7 +20,10 @@ fn main() {
         env::set_current_dir(path.parent().unwrap()).unwrap();
         let script = Script::read(path.file_name().unwrap()).unwrap();
         let options = Options { late_arguments: true, ..Options::default() };
-        let compiled = match fusedml_codegen::compile(script, &mut FileLoader::new(variable("FUSEDML_LIB")), &options) {
+        let compile = || fusedml_codegen::compile(script, &mut FileLoader::new(variable("FUSEDML_LIB")), &options);
+        // A panic fails its own case, and not the build of all.
+        let schedule = std::panic::catch_unwind(|| compile().map_err(|diagnostics| diagnostics.to_string()));
+        let compiled = match schedule.unwrap_or_else(|_| Err("the compiler panicked".into())) {
             Ok(schedule) => {
                 let runtime = emit::parse_path("fusedml_runtime").unwrap();
                 let rust = emit::source(&schedule, Interface::Script { defaults: &[], skip_zeros: false }, &runtime);
@@ -30,7 +33,7 @@ fn main() {
                 writeln!(modules, "#[path = {file:?}] pub mod case_{index};").unwrap();
                 format!("Ok(case_{index}::main)")
             }
-            Err(diagnostics) => format!("Err({:?})", diagnostics.to_string()),
+            Err(report) => format!("Err({report:?})"),
         };
         writeln!(table, "({path:?}, {compiled}),").unwrap();
     }
