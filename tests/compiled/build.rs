@@ -27,8 +27,8 @@ fn main() {
             Ok(schedule) => {
                 let runtime = emit::parse_path("fusedml_runtime").unwrap();
                 let rust = emit::source(&schedule, Interface::Script { defaults: &[], skip_zeros: false }, &runtime);
-                let file =
-                    out.join(path.with_extension("rs").iter().rev().take(2).collect::<Vec<_>>().join("-".as_ref()));
+                let group = path.parent().unwrap().file_name().unwrap().display();
+                let file = out.join(format!("{group}-{}.rs", path.file_stem().unwrap().display()));
                 fs::write(&file, rust).unwrap();
                 writeln!(modules, "#[path = {file:?}] pub mod case_{index};").unwrap();
                 format!("Ok(case_{index}::main)")

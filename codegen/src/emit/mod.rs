@@ -240,7 +240,8 @@ impl<'a> Emitter<'a> {
             /// Runs the script with the arguments of the process.
             #[must_use]
             pub fn main() -> ExitCode {
-                Executable { script: #script, arguments: &[#(#arguments),*], skip_zeros: #skip_zeros, run }.main()
+                let executable = Executable { script: #script, arguments: &[#(#arguments),*], skip_zeros: #skip_zeros, run };
+                executable.main()
             }
         }
     }

@@ -37,7 +37,9 @@ impl Emitter<'_> {
         if let Some(name) = self.source_names.get(&key) {
             return name.clone();
         }
-        let name = self.names.fresh(&Path::new(file).file_name().unwrap_or_default().to_string_lossy().to_uppercase());
+        let stem = Path::new(file).file_stem().unwrap_or_default().to_string_lossy().to_uppercase();
+        let name =
+            self.names.fresh(if caller.is_none() && file == super::script(self.schedule) { "SCRIPT" } else { &stem });
         let caller = caller.map(|caller| quote!(.called_from(#caller)));
         self.sources.extend(quote!(static #name: Source = Source::file(#file) #caller;));
         self.source_names.insert(key, name.clone());

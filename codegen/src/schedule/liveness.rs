@@ -33,6 +33,9 @@ pub(super) fn step_back(block: &[Instruction], live: &mut Live, mut observer: Ob
             }
             Op::While { condition, body } => {
                 live.extend(inputs(body).into_iter().chain(reads(instruction)));
+                if observer.is_some() {
+                    live.extend(inputs(condition));
+                }
                 step_back(condition, live, observer.as_deref_mut());
                 if observer.is_some() {
                     step_back(body, &mut live.clone(), observer.as_deref_mut());
@@ -140,7 +143,8 @@ fn mark_nested(vars: &Vars, instruction: &mut Instruction, live: &mut Live) -> L
             Live::new()
         }
         Op::While { condition, body } => {
-            live.extend(inputs(body).into_iter().chain(args));
+            // The condition runs again after the body.
+            live.extend(inputs(body).into_iter().chain(inputs(condition)).chain(args));
             let held = live.clone();
             mark_block(vars, condition, live);
             mark_body(body, live.clone(), &held);
