@@ -1,4 +1,4 @@
-//! The builtins that are written in DML. A function whose name starts with `_` is private to its file.
+//! The builtins that are written in DML. A function whose name starts with `_` is private to them.
 
 use crate::Script;
 
@@ -9,12 +9,21 @@ macro_rules! files {
     ($($name:literal),*) => { [$((concat!($name, ".dml"), include_str!(concat!($name, ".dml")))),*] };
 }
 
-const FILES: &[(&str, &str)] = &files!["preparation"];
+const FILES: &[(&str, &str)] = &files![
+    "classification",
+    "design",
+    "factorisation",
+    "glm",
+    "measures",
+    "preparation",
+    "regression",
+    "unsupervised"
+];
 
 /// The file that defines a builtin.
 pub fn script(name: &str) -> Option<Script> {
     let definition = format!("\n{name} = function(");
-    let found = FILES.iter().find(|(_, text)| !name.starts_with('_') && text.contains(&definition));
+    let found = FILES.iter().find(|(_, text)| text.contains(&definition));
     found.map(|(file, text)| Script::new(format!("{FOLDER}{file}"), *text))
 }
 

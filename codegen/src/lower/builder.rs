@@ -108,6 +108,16 @@ impl<'a, 'b> Builder<'a, 'b> {
         self.emit(Op::Coerce(Type::Any), &[null], span)
     }
 
+    /// An error that SystemDS finds only when it gets here. In a function it waits until then, so that the rest of
+    /// the file stays usable.
+    pub fn fail(&mut self, message: String, span: Span) -> Result<ValueId> {
+        if !self.in_function {
+            return Err(Diagnostic::error(span, message));
+        }
+        self.stop(&message, span);
+        Ok(self.unreachable(span))
+    }
+
     /// Reports an error, and gives a value with which checking can go on.
     pub fn recover(&mut self, error: Diagnostic, span: Span) -> ValueId {
         self.program.report(error);

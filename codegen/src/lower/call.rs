@@ -65,12 +65,7 @@ impl Builder<'_, '_> {
         let text = &*name.text;
         if let Some((_, reason)) = LEFT_OUT.iter().find(|(names, _)| names.contains(&text)) {
             let message = format!("fusedml leaves out SystemDS's builtin `{text}`: {reason}");
-            if !self.in_function {
-                return Err(Diagnostic::error(name.span, message));
-            }
-            // The rest of a file stays usable when one of its functions cannot run.
-            self.stop(&message, name.span);
-            return Ok(vec![self.unreachable(name.span); wanted]);
+            return Ok(vec![self.fail(message, name.span)?; wanted]);
         }
         let error = Diagnostic::error(name.span, format!("there is no function `{text}`"));
         if library::systemds_names().any(|known| known == text) {
@@ -157,6 +152,9 @@ impl Builder<'_, '_> {
     ) -> Result<Vec<ValueId>> {
         let params: Vec<_> = callee.params.iter().map(|param| &*param.name.text).collect();
         let slots = self.arguments(name, &params, false, args)?.slots;
+        let takes_scalar = matches!(slots.first(), Some(Some(first)) if self.f.ty(first.value).is_scalar());
+        let version = self.program.modules.on_scalars(callee).filter(|_| takes_scalar);
+        let callee = version.as_ref().unwrap_or(callee);
         let mut values = Vec::new();
         for (param, slot) in callee.params.iter().zip(&slots) {
             values.push(slot.map(|given| self.coerce(given.value, param.ty, given.span)).transpose()?);

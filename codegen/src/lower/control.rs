@@ -119,9 +119,6 @@ impl Builder<'_, '_> {
     }
 
     pub fn for_loop(&mut self, statement: &Statement, head: &For) -> Result<()> {
-        if let Some(option) = head.options.first() {
-            return Err(Diagnostic::error(option.value.span, "only `parfor` takes options"));
-        }
         let (bounds, lowered) = self.counted(statement, head)?;
         self.finish_counted(statement, bounds, &lowered, None);
         Ok(())

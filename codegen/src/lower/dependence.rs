@@ -49,6 +49,10 @@ impl Accesses {
         }
     }
 
+    pub fn is_counter(&self, value: ValueId) -> bool {
+        self.counters.contains_key(&value)
+    }
+
     pub fn count(&mut self, counter: ValueId, bounds: [ValueId; 3]) {
         self.counters.insert(counter, bounds);
     }

@@ -75,8 +75,8 @@ impl Builder<'_, '_> {
         for (ty, other) in [(a, b), (b, a)].map(|(this, other)| (self.f.ty(this), self.f.ty(other))) {
             match (ty, other) {
                 (Type::Matrix | Type::Frame | Type::List, Type::Str) if op == BinaryOp::Add => {
-                    let error = Diagnostic::error(span, format!("{} cannot be joined to a string", described(ty)));
-                    return Err(error.note("`toString(X)` gives its text, and `as.scalar(X)` its one cell"));
+                    let hint = "`toString(X)` gives its text, and `as.scalar(X)` its one cell";
+                    return self.fail(format!("{} cannot be joined to a string: {hint}", described(ty)), span);
                 }
                 (Type::Str, _) if op == BinaryOp::Add => {}
                 (Type::Str | Type::Frame, _) if op.is_comparison() && other != Type::Matrix => {}

@@ -59,10 +59,10 @@ impl Liveness {
                 }
                 (StatementKind::For(head), [body]) => {
                     let counter = Names::from([head.counter.text.clone()]);
-                    let (reads, writes) = (&body.reads - &counter, &body.writes | &counter);
-                    flow.repeats = &reads & &writes;
+                    let reads = &body.reads - &counter;
+                    flow.writes = &body.writes | &counter;
+                    flow.repeats = &reads & &flow.writes;
                     flow.reads.extend(reads);
-                    flow.writes = if head.parallel { &writes - &counter } else { writes };
                     // Without a step a loop runs at least once. A `parfor` keeps some of its writes to itself.
                     if head.step.is_none() && !head.parallel {
                         flow.kills = &body.kills | &counter;

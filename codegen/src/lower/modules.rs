@@ -140,11 +140,18 @@ impl<'a> Modules<'a> {
         }
         let theirs = self.loader.builtin(name).map_err(|cause| Diagnostic::error(span, cause.to_string()))?;
         let callee = match self.define(theirs.filter(|_| !library::overrides(name)), name)? {
-            None => self.define(library::script(name), name)?,
+            None if !name.starts_with('_') => self.define(library::script(name), name)?,
             found => found,
         };
         self.builtins.insert(name.into(), callee.clone());
         Ok(callee)
+    }
+
+    /// The version of a DML-bodied builtin for a first argument that is a scalar.
+    pub fn on_scalars(&self, callee: &Callee) -> Option<Callee> {
+        let name = format!("s_{}", self.public_names.get(&callee.name.span)?);
+        let version = self.modules[callee.name.span.file].functions.get(&name[..])?;
+        (version.params.len() == callee.params.len()).then(|| version.clone())
     }
 
     fn define(&mut self, script: Option<Script>, name: &str) -> Result<Option<Callee>> {

@@ -68,11 +68,21 @@ impl Builder<'_, '_> {
                 (Some(Merge::Sum), None)
             }
             (_, Some(write)) => (None, Some((write, format!("every iteration of this `parfor` may assign `{name}`")))),
-            _ if accesses.iter().all(|access| access.usage == Use::Read) => (None, None),
+            // The counter of this loop, or of one inside it.
+            _ if accesses.iter().all(|access| access.usage == Use::Read) => {
+                (is_overwritten.then_some(Merge::Last), None)
+            }
             _ => {
                 let counter = self.f[lowered.body].params[0];
                 let shared = checks
                     .then(|| dependence::conflict(&self.f, &self.accesses, counter, lowered.first_value, accesses));
+                // SystemDS accepts a read by the counter of an inner loop, though it cannot prove it apart either.
+                let is_inner =
+                    |bound: &_| bound >= &lowered.first_value && *bound != counter && self.accesses.is_counter(*bound);
+                if shared.flatten().is_some_and(|it| it.usage == Use::Read && it.bounds.iter().flatten().any(is_inner))
+                {
+                    return Ok(None);
+                }
                 let message = format!("this part of `{name}` may be one that another iteration of the `parfor` writes");
                 (Some(Merge::Disjoint), shared.flatten().map(|access| (access, message)))
             }

@@ -152,7 +152,7 @@ impl Builder<'_, '_> {
                 let x = if matches!(ty, Type::Frame | Type::Any) { x } else { self.coerce(x, Type::Matrix, span)? };
                 self.emit(Op::Transpose, &[x], span)
             }
-            (Sugar::Rows | Sugar::Cols, _) if ty.is_scalar() => {
+            (Sugar::Rows | Sugar::Cols, _) if ty.is_number() || ty == Type::Str => {
                 return Err(Diagnostic::error(args[0].span, format!("{} has no rows or columns", described(ty))));
             }
             (Sugar::Rows, _) => self.emit(Op::Rows, &[x], span),

@@ -65,7 +65,8 @@ pub enum Token {
     #[token("+=")]
     Accumulate,
     #[token("(", |_| '(')]
-    #[token(")", |_| ')')]
+    // SystemDS skips a full stop, and its library has one after a call.
+    #[regex(r"\)(\.[ \r\n])?", |_| ')')]
     #[token("[", |_| '[')]
     #[token("]", |_| ']')]
     #[token("{", |_| '{')]

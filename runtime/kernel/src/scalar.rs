@@ -122,6 +122,9 @@ impl Scalar {
             let order = a.to_text().encode_utf16().cmp(b.to_text().encode_utf16());
             return Self::typed(op.apply(f64::from(order as i8), 0.0), ty);
         }
+        if ty == ScalarType::Int {
+            return op.on_ints(a.to_int()?, b.to_int()?).map(Self::Int);
+        }
         Self::typed(op.apply(a.to_double()?, b.to_double()?), ty)
     }
 
@@ -156,6 +159,10 @@ impl BinaryOp {
         match self {
             Self::Add if small => Ok(a + b),
             Self::Sub if small => Ok(a - b),
+            // As in SystemDS, the exact result is what gets rounded.
+            Self::Add => checked_int((i128::from(a) + i128::from(b)) as f64),
+            Self::Sub => checked_int((i128::from(a) - i128::from(b)) as f64),
+            Self::Mul if let Some(product) = a.checked_mul(b) => checked_int(product as f64),
             _ => checked_int(self.apply(a as f64, b as f64)),
         }
     }
