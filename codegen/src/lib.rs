@@ -10,6 +10,7 @@ pub mod ir;
 mod library;
 pub mod loader;
 mod lower;
+pub mod optimize;
 mod options;
 pub mod schedule;
 pub mod source;
@@ -31,7 +32,8 @@ pub fn check(script: Script, loader: &mut dyn Loader, options: &Options) -> Resu
 
 /// [`check`], then the whole-program passes.
 pub fn optimized(script: Script, loader: &mut dyn Loader, options: &Options) -> Result<Program, Diagnostics> {
-    let program = check(script, loader, options)?;
+    let mut program = check(script, loader, options)?;
+    optimize::run(&mut program, options);
     Ok(program)
 }
 

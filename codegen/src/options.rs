@@ -20,6 +20,8 @@ pub struct Options {
     pub hints: BTreeMap<String, Stamp>,
     /// Off leaves only the passes that correctness needs.
     pub optimize: bool,
+    /// Stops applying rewrite rules after this many, to find by bisection the one that changes an answer.
+    pub rewrite_limit: Option<usize>,
     pub fusion: fusion::Options,
 }
 
@@ -68,6 +70,7 @@ impl Default for Options {
             keep: Vec::new(),
             hints: BTreeMap::new(),
             optimize: true,
+            rewrite_limit: None,
             fusion: fusion::Options::default(),
         }
     }

@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `# plan: TEXT` | A pass is exactly this, as `template: statement; statement`. Several must come in order. |
 //! | `# ir: TEXT` | A line of the optimised IR holds this. Several must come in order. |
+//! | `# trace: TEXT`, `# trace-not: TEXT` | As `ir`, for the names of applied rules and the decisions about calls. |
 //! | `# plan-not: TEXT`, `# ir-not: TEXT` | No pass, or no line, holds this. |
 //! | `# plan-count: N TEXT`, `# ir-count: N TEXT` | Exactly N do. Without a text, there are N in all. |
 //! | `# stdout: TEXT` | The next line that it prints, under every selector. It prints no others. |
@@ -30,7 +31,7 @@ use regex_lite::{Captures, Regex};
 use crate::{check_groups, folder, output, run};
 
 const OPTIONS: [&str; 7] = ["stdout", "error", "args", "run-args", "inputs", "script", "memory"];
-const CHECKS: [&str; 6] = ["plan", "plan-not", "plan-count", "ir", "ir-not", "ir-count"];
+const CHECKS: [&str; 8] = ["trace", "trace-not", "plan", "plan-not", "plan-count", "ir", "ir-not", "ir-count"];
 
 #[test]
 fn files() {
@@ -95,8 +96,10 @@ fn check_run(script: Script, options: &Options, directives: Directives) -> Resul
 }
 
 fn check_listings(program: &Program, directives: Directives) -> Result<(), String> {
-    let ir: Vec<_> = program.to_string().lines().map(String::from).collect();
-    check_listing("ir", &ir, directives, |line, text| line.contains(text))?;
+    let trace = program.remarks.iter().map(|remark| remark.text.to_string()).collect();
+    for (kind, lines) in [("ir", program.to_string().lines().map(String::from).collect::<Vec<_>>()), ("trace", trace)] {
+        check_listing(kind, &lines, directives, |line, text| line.contains(text))?;
+    }
     let mut options = fusedml_codegen::fusion::Options::default();
     for section in directives.0.chunk_by(|_, next| !["fusion", "memory"].contains(&next.0)) {
         match section[0] {

@@ -18,7 +18,7 @@ use crate::{fusion, schedule};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Stage {
-    /// The optimised IR.
+    /// The optimised IR, and what the optimiser did.
     Hops,
     /// The partial plans of each operator.
     Memo,
@@ -80,7 +80,7 @@ pub fn render(program: &Program, options: &fusion::Options, stage: Stage, format
             schedule::build(&program)
         };
         match stage {
-            Stage::Hops => program.to_string(),
+            Stage::Hops => format!("{program}{}", program.trace()),
             Stage::Memo => text::Memo(&report).to_string(),
             Stage::Plans => text::Plans(&report).to_string(),
             Stage::Instructions => schedule().to_string(),

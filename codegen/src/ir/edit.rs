@@ -177,6 +177,22 @@ impl Function {
         }
     }
 
+    /// The two values that flow into a result of a branch or loop: those of its arms, or the initial and the next one.
+    pub fn incoming(&self, node: NodeId, index: usize) -> [ValueId; 2] {
+        let (node, regions) = (&self[node], self[node].op.regions());
+        match node.op.loop_body() {
+            Some(body) => [node.initial()[index], self[body].results[index]],
+            None => [0, 1].map(|arm| self[regions[arm]].results[index]),
+        }
+    }
+
+    /// What [`Self::incoming`] values flow into: the result, then the parameter in each region of a loop.
+    pub fn merged(&self, node: NodeId, index: usize) -> SmallVec<[ValueId; 3]> {
+        let node = &self[node];
+        let repeated = node.op.regions().into_iter().filter(|_| node.op.loop_body().is_some());
+        [node.results[index]].into_iter().chain(repeated.map(|region| self[region].carried(node)[index])).collect()
+    }
+
     /// Its calls, and whom they call.
     pub fn calls(&self) -> impl Iterator<Item = (NodeId, FuncId)> {
         self.nodes_within(self.body).filter_map(|node| match self[node].op {

@@ -1,5 +1,6 @@
 //! What a node may do besides giving its results.
 
+use cranelift_entity::EntitySet;
 use fusedml_kernel::{AggOp, BinaryOp};
 
 use super::{Dim, Function, NodeId, Op, Stamp, Type, ValueId};
@@ -72,6 +73,39 @@ impl Function {
             _ => false,
         };
         !succeeds
+    }
+
+    /// Whether constant shapes or indices prove that a node raises an error.
+    pub fn must_fail(&self, node: NodeId) -> bool {
+        let node = &self[node];
+        let arg = |index: usize| self.stamp(node.args[index]);
+        let differ = |a: Dim, b: Dim| a.constant().zip(b.constant()).is_some_and(|(a, b)| a != b);
+        let clash = |a, b| differ(a, b) && a != Dim::ONE && b != Dim::ONE;
+        let outside = |index: usize, extent: Dim| {
+            let past_end = |at| extent.constant().is_some_and(|extent| at >= extent as f64 + 1.0);
+            arg(0).is_matrix() && arg(index).number().is_some_and(|at| at < 1.0 || past_end(at))
+        };
+        match node.op {
+            Op::Binary(_) => clash(arg(0).rows, arg(1).rows) || clash(arg(0).cols, arg(1).cols),
+            Op::MatMul => differ(arg(0).cols, arg(1).rows),
+            Op::Slice | Op::AssignSlice => (1..5).any(|at| outside(at, if at < 3 { arg(0).rows } else { arg(0).cols })),
+            Op::GetCell | Op::SetCell => outside(1, arg(0).rows) || outside(2, arg(0).cols),
+            _ => false,
+        }
+    }
+
+    /// The values that are written in place if nothing reads them afterwards.
+    pub fn updated_values(&self) -> EntitySet<ValueId> {
+        let mut updated = EntitySet::new();
+        for node in self.nodes_within(self.body).map(|node| &self[node]) {
+            match node.op {
+                Op::SetCell | Op::AssignSlice => updated.extend([node.args[0]]),
+                Op::While { .. } | Op::For { .. } => updated.extend(node.initial().iter().copied()),
+                Op::Builtin(builtin) if builtin.is("cbind") || builtin.is("rbind") => updated.extend([node.args[0]]),
+                _ => {}
+            }
+        }
+        updated
     }
 }
 

@@ -41,22 +41,25 @@ pub(crate) fn function_along_live_paths(f: &mut Function) {
 
 /// Recomputes the stamps of a node that holds no region from those of its arguments.
 pub fn node(f: &mut Function, id: NodeId) {
+    let stamps = results(f, id, &f[id].args.iter().map(|&arg| f.stamp(arg)).collect::<SmallVec<[_; 8]>>());
+    for (index, stamp) in stamps.into_iter().enumerate() {
+        set(f, f[id].results[index], stamp);
+    }
+}
+
+/// The stamps that a node's results would have for arguments with these.
+pub(crate) fn results(f: &Function, id: NodeId, args: &[&Stamp]) -> SmallVec<[Stamp; 1]> {
     let node = &f[id];
-    let args: SmallVec<[&Stamp; 8]> = node.args.iter().map(|&arg| f.stamp(arg)).collect();
-    let stamps: SmallVec<[Stamp; 1]> = match node.op {
+    match node.op {
         Op::Builtin(builtin) => {
             let mut stamps: SmallVec<_> = builtin.results.iter().map(|&ty| Stamp::of(ty)).collect();
             if let Some(rule) = builtin.stamp {
-                rule(&args, &mut stamps);
+                rule(args, &mut stamps);
             }
             stamps
         }
         Op::Call(_) | Op::Fused(_) => node.results.iter().map(|&result| f.stamp(result).without_symbols()).collect(),
-        _ => [transfer::stamp(&node.op, &args)].into(),
-    };
-    drop(args);
-    for (result, stamp) in node.results.clone().into_iter().zip(stamps) {
-        set(f, result, stamp);
+        _ => [transfer::stamp(&node.op, args)].into(),
     }
 }
 

@@ -37,6 +37,15 @@ pub struct Program {
     pub functions: PrimaryMap<FuncId, Function>,
     /// The functions that are called from outside: a script's top level, or those that become Rust functions.
     pub entries: Vec<FuncId>,
+    /// What the optimiser did, in order.
+    pub remarks: Vec<Remark>,
+}
+
+/// The name of a rule that was applied, or a decision about a call.
+#[derive(Clone, Debug)]
+pub struct Remark {
+    pub place: PlaceId,
+    pub text: std::borrow::Cow<'static, str>,
 }
 
 #[derive(Clone, Debug)]

@@ -3,9 +3,9 @@
 use std::fmt::{self, Display, Write};
 
 use fusedml_kernel::{AggOp, Axis, Scalar};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Dim, Function, NodeId, Op, Program, RegionId, ValueId};
+use super::{Dim, Function, NodeId, Op, Program, RegionId, Remark, ValueId};
 
 impl Display for Program {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -14,6 +14,19 @@ impl Display for Program {
             Printer::new(Some(self), &self.functions[id]).function(out)?;
         }
         Ok(())
+    }
+}
+
+impl Program {
+    /// What the optimiser did, as comment lines. A function that is optimised again repeats itself, which is left out.
+    pub fn trace(&self) -> String {
+        let mut seen = FxHashSet::default();
+        let line = |remark: &Remark| {
+            let span = self.sources.places[remark.place].span;
+            let (file, line, column) = self.sources.locate(span);
+            Some(format!("# {file}:{line}:{column}: {}\n", remark.text)).filter(|text| seen.insert(text.clone()))
+        };
+        self.remarks.iter().filter_map(line).collect()
     }
 }
 

@@ -184,6 +184,18 @@ impl Stamp {
         rows.broadcasts_to(to_rows) && cols.broadcasts_to(to_cols)
     }
 
+    /// The shape of the part of this that the four bounds of a slice pick.
+    pub fn range(&self, [top, bottom, left, right]: [&Self; 4]) -> (Dim, Dim) {
+        let bound = |bound: &Self, default| if bound.ty == Type::Null { default } else { bound.extent };
+        let length = |first, last, whole| match (bound(first, Dim::ONE), bound(last, whole)) {
+            (Dim::ONE, last) => last,
+            (first, last) if first.same(last) => Dim::ONE,
+            (Dim::Const(first), Dim::Const(last)) if first < last => Dim::Const(last - first + 1),
+            _ => Dim::Unknown,
+        };
+        (length(top, bottom, self.rows), length(left, right, self.cols))
+    }
+
     /// What is known of a value that is one or the other.
     pub fn meet(&self, other: &Self) -> Self {
         if self.ty == Type::Null {

@@ -25,11 +25,10 @@ pub(super) fn stamp(op: &Op, args: &[&Stamp]) -> Stamp {
         Op::Rows => Stamp::of_extent(args[0].rows),
         Op::Cols => Stamp::of_extent(args[0].cols),
         Op::Slice => match args[0].ty {
-            Type::Matrix | Type::Frame => Stamp {
-                rows: range(args[1], args[2], args[0].rows),
-                cols: range(args[3], args[4], args[0].cols),
-                ..args[0].clone()
-            },
+            Type::Matrix | Type::Frame => {
+                let (rows, cols) = args[0].range([args[1], args[2], args[3], args[4]]);
+                Stamp { rows, cols, ..args[0].clone() }
+            }
             Type::List => Stamp::of(Type::List),
             _ => Stamp::default(),
         },
@@ -158,17 +157,6 @@ fn any_of(density: Option<f64>, count: Dim) -> Option<f64> {
     match count {
         Dim::Const(count) => density.map(|density| 1.0 - (1.0 - density).powf(count as f64)),
         _ => density.filter(|&density| density == 1.0),
-    }
-}
-
-/// The length of `first:last` in an extent of `whole`.
-fn range(first: &Stamp, last: &Stamp, whole: Dim) -> Dim {
-    let bound = |bound: &Stamp, default| if bound.ty == Type::Null { default } else { bound.extent };
-    match (bound(first, Dim::ONE), bound(last, whole)) {
-        (Dim::ONE, last) => last,
-        (first, last) if first.same(last) => Dim::ONE,
-        (Dim::Const(first), Dim::Const(last)) if first < last => Dim::Const(last - first + 1),
-        _ => Dim::Unknown,
     }
 }
 

@@ -48,7 +48,7 @@ pub fn run(script: Script, loader: &mut dyn Loader, options: &Options) -> std::r
     let entries = lowering.program(script);
     let Lowering { modules: Modules { sources, .. }, functions, mut errors, .. } = lowering;
     match entries {
-        Ok(entries) if errors.is_empty() => Ok(Program { sources, functions, entries }),
+        Ok(entries) if errors.is_empty() => Ok(Program { sources, functions, entries, remarks: Vec::new() }),
         outcome => {
             errors.extend(outcome.err());
             let mut seen = FxHashSet::default();

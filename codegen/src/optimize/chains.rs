@@ -1,0 +1,229 @@
+//! Regroups products: the cheapest order for a chain of them, and sums pushed into their factors.
+//!
+//! Regrouping can change which cells are NaN or infinite, but any such cell in a factor reaches the result. So the
+//! regrouped result stands if it is finite, and otherwise the script's own order is computed after all.
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+use fusedml_kernel::{AggOp, Axis, BinaryOp, UnaryOp};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::builder::Builder;
+use super::expr::{Args, Expr};
+use super::{Log, cost};
+use crate::builtins::Effect;
+use crate::ir::{Dim, Function, NodeId, Op, RegionId, ValueId};
+
+/// The search takes time cubic in the number of factors.
+const MAX_FACTORS: usize = 16;
+/// Regrouping costs a check and ends a fused pass, so it has to save this factor, and this many multiplications.
+const MIN_GAIN: f64 = 3.0;
+const MIN_SAVING: f64 = 10_000.0;
+
+pub fn run(f: &mut Function, log: &mut Log) -> bool {
+    let (uses, mut replacements, mut fallbacks) = (f.use_counts(), FxHashMap::default(), EntitySet::new());
+    for region in f.regions_within(f.body) {
+        fallbacks.extend(f[region].nodes.iter().filter_map(|&node| fallback(f, node)));
+        if fallbacks.contains(region) {
+            continue;
+        }
+        let mut nodes = Vec::new();
+        let all = std::mem::take(&mut f[region].nodes);
+        for run in all.split_inclusive(|&node| f.effect(node) == Effect::Clock).collect::<Vec<_>>() {
+            let mut chains = find(f, run, &uses);
+            for &node in run {
+                if let Some(chain) = chains.remove(&node) {
+                    let place = f[node].place;
+                    log.rewrote(place, if chain.sum.is_some() { "sum_of_product" } else { "product_order" });
+                    let mut b = Builder::new(f, place);
+                    replacements.insert(chain.root, chain.build(&mut b));
+                    nodes.append(&mut b.nodes);
+                } else {
+                    nodes.push(node);
+                }
+            }
+        }
+        f[region].nodes = nodes;
+    }
+    f.replace_uses(f.body, |value| replacements.get(&value).copied().unwrap_or(value));
+    !replacements.is_empty()
+}
+
+/// The region in which a branch that this pass made computes the script's own order.
+fn fallback(f: &Function, node: NodeId) -> Option<RegionId> {
+    let Op::If { then, otherwise } = f[node].op else { return None };
+    let Expr::Unary(UnaryOp::IsNan, difference) = Expr::of(f, f[node].args[0]) else { return None };
+    (matches!(Expr::of(f, difference), Expr::Binary(BinaryOp::Sub, a, b) if a == b) && f[otherwise].nodes.is_empty())
+        .then_some(then)
+}
+
+/// The chains in a run of nodes that are worth regrouping, by the node that ends each.
+fn find(f: &Function, run: &[NodeId], uses: &SecondaryMap<ValueId, u32>) -> FxHashMap<NodeId, Chain> {
+    let is_product =
+        |&node: &NodeId| matches!(f[node].op, Op::MatMul) && f[node].args.iter().all(|&x| f.stamp(x).is_matrix());
+    let mut products: FxHashSet<ValueId> = run.iter().copied().filter(is_product).map(|node| f.result(node)).collect();
+    let mut chains = FxHashMap::default();
+    for &node in run.iter().rev() {
+        let Some(&root) = f[node].results.first() else { continue };
+        let (sum, top) = match Expr::of(f, root) {
+            Expr::Aggregate(AggOp::Sum, axis, product) => (Some(axis), product),
+            _ => (None, root),
+        };
+        // Other consumers of a large product may sample it, so its sum is still worth taking apart.
+        let is_ours = sum.is_none() || uses[top] == 1 || cost::is_expanding_product(f, top);
+        if !products.contains(&top) || !is_ours {
+            continue;
+        }
+        let mut chain = Chain { root, sum, top, factors: Vec::new(), products: Vec::new(), splits: Vec::new() };
+        let mut spare = MAX_FACTORS - 1;
+        chain.gather(f, top, &mut spare, &|value| products.contains(&value) && (value == top || uses[value] == 1));
+        if chain.plan(f) {
+            chain
+                .products
+                .iter()
+                .filter(|&&product| uses[product] == 1)
+                .for_each(|product| _ = products.remove(product));
+            chains.insert(node, chain);
+        }
+    }
+    chains
+}
+
+struct Chain {
+    root: ValueId,
+    sum: Option<Axis>,
+    /// The product of all the factors.
+    top: ValueId,
+    factors: Vec<ValueId>,
+    /// For each factor but the last, the script's product that joins it to the next.
+    products: Vec<ValueId>,
+    /// For each range of factors, the last one in the left operand of its best product.
+    splits: Vec<Vec<usize>>,
+}
+
+/// The size and sparsity of a product, and the multiplications that it takes.
+#[derive(Clone, Copy, Default)]
+struct Estimate {
+    rows: f64,
+    cols: f64,
+    density: f64,
+    cost: f64,
+}
+
+impl Estimate {
+    fn of(f: &Function, value: ValueId) -> Self {
+        let stamp = f.stamp(value);
+        let density = stamp.density.unwrap_or(1.0);
+        Self { rows: cost::extent(stamp.rows), cols: cost::extent(stamp.cols), density, cost: 0.0 }
+    }
+
+    fn times(self, other: Self) -> Self {
+        let (inner, term) = (self.cols.min(other.rows), self.density * other.density);
+        let density = 1.0 - (1.0 - term).powf(inner);
+        let cost = self.cost + other.cost + self.rows * other.cols * (inner * term + density);
+        Self { rows: self.rows, cols: other.cols, density, cost }
+    }
+
+    /// Summed over its rows, its columns, both or neither.
+    fn summed(self, [rows, cols]: [bool; 2]) -> Self {
+        let one = |summed, extent| if summed { 1.0 } else { extent };
+        let cost = self.cost + self.rows * self.cols * self.density;
+        if rows || cols {
+            Self { rows: one(rows, self.rows), cols: one(cols, self.cols), density: 1.0, cost }
+        } else {
+            self
+        }
+    }
+}
+
+impl Chain {
+    fn gather(&mut self, f: &Function, value: ValueId, spare: &mut usize, opens: &dyn Fn(ValueId) -> bool) {
+        match Expr::of(f, value) {
+            Expr::MatMul(a, b) if *spare > 0 && opens(value) => {
+                *spare -= 1;
+                self.gather(f, a, spare, opens);
+                self.products.push(value);
+                self.gather(f, b, spare, opens);
+            }
+            _ => self.factors.push(value),
+        }
+    }
+
+    /// Whether a factor's rows, and its columns, are summed over.
+    fn sums(&self, index: usize) -> [bool; 2] {
+        let is = |axis| self.sum == Some(axis) || self.sum == Some(Axis::All);
+        [index == 0 && is(Axis::Col), index + 1 == self.factors.len() && is(Axis::Row)]
+    }
+
+    /// Finds the best order, and says whether it is worth taking.
+    fn plan(&mut self, f: &Function) -> bool {
+        let count = self.factors.len();
+        let is_empty = |&x: &ValueId| f.stamp(x).rows == Dim::Const(0) || f.stamp(x).cols == Dim::Const(0);
+        if (count < 3 && self.sum.is_none()) || self.factors.iter().any(is_empty) {
+            return false;
+        }
+        let mut best = vec![vec![Estimate::default(); count]; count];
+        self.splits = vec![vec![0; count]; count];
+        for first in (0..count).rev() {
+            best[first][first] = Estimate::of(f, self.factors[first]).summed(self.sums(first));
+            for last in first + 1..count {
+                let options = (first..last).map(|split| (split, best[first][split].times(best[split + 1][last])));
+                let cheapest = options.min_by(|a, b| a.1.cost.total_cmp(&b.1.cost));
+                (self.splits[first][last], best[first][last]) = cheapest.unwrap_or_default();
+            }
+        }
+        let (before, after) = (self.as_written(f, self.top).cost, best[0][count - 1].cost);
+        before > after * MIN_GAIN && before > after + MIN_SAVING
+    }
+
+    fn as_written(&self, f: &Function, value: ValueId) -> Estimate {
+        match Expr::of(f, value) {
+            Expr::MatMul(a, b) if self.products.contains(&value) => self.as_written(f, a).times(self.as_written(f, b)),
+            _ => Estimate::of(f, value),
+        }
+    }
+
+    fn build(&self, b: &mut Builder) -> ValueId {
+        let mut regrouped = self.product(b, 0, self.factors.len() - 1);
+        let total = b.build(Expr::Aggregate(AggOp::Sum, Axis::All, regrouped));
+        if self.sum == Some(Axis::All) {
+            regrouped = total;
+        }
+        let difference = b.build(Expr::Binary(BinaryOp::Sub, total, total));
+        let is_special = b.build(Expr::Unary(UnaryOp::IsNan, difference));
+        let (as_written, regrouped) = (b.region(|b| self.repeat(b, self.root)), b.region(|_| regrouped));
+        let result = b.choose(is_special, as_written, regrouped);
+        b.f[result].name = b.f[self.root].name.clone();
+        result
+    }
+
+    fn product(&self, b: &mut Builder, first: usize, last: usize) -> ValueId {
+        if first == last {
+            return match self.sums(first) {
+                [true, _] => b.build(Expr::Aggregate(AggOp::Sum, Axis::Col, self.factors[first])),
+                [_, true] => b.build(Expr::Aggregate(AggOp::Sum, Axis::Row, self.factors[first])),
+                _ => self.factors[first],
+            };
+        }
+        let split = self.splits[first][last];
+        let (left, right) = (self.product(b, first, split), self.product(b, split + 1, last));
+        // A mismatch names the script's product that joins the same two factors.
+        let place = b.f.definition(self.products[split]).map_or(b.place, |node| node.place);
+        let outer = std::mem::replace(&mut b.place, place);
+        let product = b.build(Expr::MatMul(left, right));
+        b.place = outer;
+        product
+    }
+
+    /// Computes the root as the script does. A transpose comes along, so that nothing stores it for this path.
+    fn repeat(&self, b: &mut Builder, value: ValueId) -> ValueId {
+        let is_inner = value == self.root || self.products.contains(&value);
+        let Some(node) = b.f[value].node else { return value };
+        let args: Args = match Expr::of(b.f, value) {
+            _ if is_inner => b.f[node].args.clone().into_iter().map(|arg| self.repeat(b, arg)).collect(),
+            Expr::Transpose(x) => [x][..].into(),
+            _ => return value,
+        };
+        let copy = b.repeat(node, &args);
+        b.f.result(copy)
+    }
+}
