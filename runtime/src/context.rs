@@ -1,5 +1,6 @@
 //! What one run shares between its instructions.
 
+use std::sync::atomic::AtomicI64;
 use std::sync::{Arc, LazyLock};
 
 use crate::stats::{Site, Stats, Timer};
@@ -38,6 +39,8 @@ impl Settings {
 pub struct Context {
     pub settings: Settings,
     pub sink: Sink,
+    /// Where unseeded `rand` and `sample` take their seeds from. With none, every run draws other numbers.
+    pub next_seed: Option<Arc<AtomicI64>>,
     /// The text of an executable's `$name` arguments.
     pub arguments: std::collections::BTreeMap<String, String>,
     /// None unless statistics were asked for.

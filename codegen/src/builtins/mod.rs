@@ -14,7 +14,13 @@
 mod control;
 #[macro_use]
 mod matrix;
+#[macro_use]
+mod dnn;
+#[macro_use]
+mod linalg;
 mod rules;
+#[macro_use]
+mod statistics;
 #[macro_use]
 mod files;
 #[macro_use]
@@ -101,6 +107,9 @@ macro_rules! for_each_builtin {
             frame_builtins!($declare),
             file_builtins!($declare),
             matrix_builtins!($declare),
+            statistics_builtins!($declare),
+            linalg_builtins!($declare),
+            dnn_builtins!($declare),
         ]
     };
 }

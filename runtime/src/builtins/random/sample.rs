@@ -1,0 +1,48 @@
+//! `sample`: random whole numbers, with or without replacement.
+
+use std::collections::HashSet;
+
+use super::generators::Lcg;
+use super::{UNSEEDED, seed_or_fresh};
+use crate::builtins::build::extent;
+use crate::matrix::memory;
+use crate::{Context, Dense, Matrix, Result, Scalar, Value, bail};
+
+/// In `sample(range, size, 42)` the third argument is the seed.
+pub fn sample(cx: &Context, range: i64, size: i64, replace: &Value, seed: Option<i64>) -> Result<Matrix> {
+    let (replace, seed) = match (replace.to_scalar()?, seed) {
+        (Scalar::Int(_) | Scalar::Double(_), None) => (false, replace.to_int()?),
+        (replace, seed) => (replace.to_bool()?, seed.unwrap_or(UNSEEDED)),
+    };
+    let (range, size) = (extent("range", range)?, extent("size", size)?);
+    if size > range && (!replace || range == 0) {
+        bail!("sample cannot draw {size} values from {range} without replacement");
+    }
+    let mut out = Dense::for_overwrite(size, 1)?;
+    let (values, mut lcg) = (out.values_mut(), Lcg::new(seed_or_fresh(cx, seed)));
+    if replace {
+        values.fill_with(|| (1 + lcg.below_long(range as u64)) as f64);
+    } else if range > i32::MAX as usize || (seed == UNSEEDED && size < range / 16) {
+        // No sequence has to be matched, so the time need not grow with the range.
+        memory::check(size, 2 * size_of::<u64>())?;
+        let mut seen = HashSet::with_capacity(size);
+        let draws = std::iter::repeat_with(|| lcg.below_long(range as u64)).filter(|&value| seen.insert(value));
+        values.iter_mut().zip(draws).for_each(|(out, value)| *out = (1 + value) as f64);
+    } else if size > 0 {
+        shuffled_reservoir(&mut lcg, range as u32, values);
+    }
+    Ok(out.into())
+}
+
+fn shuffled_reservoir(lcg: &mut Lcg, range: u32, values: &mut [f64]) {
+    let size = values.len() as u32;
+    values.iter_mut().zip(1..=size).for_each(|(out, value)| *out = value.into());
+    for value in size + 1..=range {
+        if lcg.below(value) < size {
+            values[lcg.below(size) as usize] = value.into();
+        }
+    }
+    for at in 0..size - 1 {
+        values.swap(at as usize, (at + lcg.below(size - at)) as usize);
+    }
+}
