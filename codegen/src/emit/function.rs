@@ -283,7 +283,9 @@ impl FunctionEmitter<'_, '_> {
             instruction.args.contains(&Arg::Move(*var))
                 || matches!(instruction.op, Op::SetCell) && instruction.results[0] == *var
         };
-        let skips = |waiting: &Waiting| matches!(instruction.op, Op::Select) && waiting.value.fallible;
+        // A `Select` might not evaluate it, and the others would be hard to read.
+        let wants_plain = matches!(instruction.op, Op::Select | Op::Concat | Op::Fused(_));
+        let skips = |waiting: &Waiting| wants_plain && waiting.value.fallible;
         if self.waiting.iter().any(|waiting| waiting.reads.iter().any(spoils) || skips(waiting)) {
             self.flush();
         }
