@@ -73,11 +73,19 @@ fn a_large_result_is_allocated_once() {
 }
 
 #[test]
+fn a_large_result_is_written_straight_into_its_destination() {
+    let (x, v, mut out) = (matrix(50_000, 3, 1), vector(3, 2), vector(50_000, 3));
+    let ((), [first, _]) = measure(|| dml!(2 * (x %*% v) + 1 => &mut out));
+    assert_close(&out, &(2.0 * x.dot(&v) + 1.0), 1e-14);
+    assert!(first.bytes < out.len() * size_of::<f64>() / 2, "{first:?}");
+}
+
+#[test]
 fn a_small_call_allocates_only_its_result() {
     let (a, b, mut out) = (matrix(10, 10, 1), matrix(10, 10, 2), Array2::zeros((10, 10)));
     let (_, [_, number]): (f64, _) = measure(|| dml!(sum((a - b) ^ 2)));
     let (_, [_, array]): (Array2<f64>, _) = measure(|| dml!(a * b + 1));
     let ((), [_, written]) = measure(|| dml!(a * b + 1 => &mut out));
-    assert_eq!([number.blocks, array.blocks, written.blocks], [0, 1, 1]);
+    assert_eq!([number.blocks, array.blocks, written.blocks], [0, 1, 0]);
     assert_eq!(out, &a * &b + 1.0);
 }

@@ -1,7 +1,7 @@
 //! The public functions through which Rust calls DML.
 
 use proc_macro2::{Ident, TokenStream};
-use quote::{format_ident, quote};
+use quote::{ToTokens, format_ident, quote};
 
 use super::function::tuple;
 use super::names::Names;
@@ -62,20 +62,19 @@ impl Emitter<'_> {
 
     /// `evaluate`, which takes a `T` that settles the element type, then the destination if there is one, then the
     /// parameters.
-    pub(super) fn expression(&mut self, id: FuncId, shapes: &[Shape], into: bool) -> TokenStream {
+    pub(super) fn expression(&mut self, id: FuncId, shapes: &[Shape]) -> TokenStream {
         let function = &self.schedule.functions[id];
         let Signature { params, results, call, .. } = self.signature(id, &quote!(T), shapes, true);
-        let check = self.check(function.place);
-        if into {
-            let result = as_matrix(function.vars[function.results[0]].ty, &results[0], &check);
+        if self.writes_result {
+            let out = super::names::ident(super::names::DESTINATION);
             return quote! {
-                pub fn evaluate<T: Float>(_: T, mut _out: impl Destination<T>, #(#params),*) -> Result<()> {
+                pub fn evaluate<T: Float>(_: T, mut #out: impl Destination<T>, #(#params),*) -> Result<()> {
                     #call
-                    _out.cells().assign(#result) #check;
                     Ok(())
                 }
             };
         }
+        let check = self.check(function.place);
         let is_chosen = |ty| !matches!(ty, Ty::Str | Ty::Frame | Ty::List);
         let (chosen, types, values) = self.results(function, &results, is_chosen, &check);
         quote! {
@@ -115,7 +114,12 @@ impl Emitter<'_> {
             names.push(name);
             args.push(arg);
         }
-        let results: Vec<_> = function.results.iter().map(|&var| name(var, "result")).collect();
+        let mut results: Vec<_> = function.results.iter().map(|&var| name(var, "result")).collect();
+        if self.writes_result {
+            let out = super::names::ident(super::names::DESTINATION);
+            args.push(quote!(#out.cells()));
+            results.clear();
+        }
         let body = &self.functions[&id];
         let pattern = tuple(&results.iter().map(|name| quote!(#name)).collect::<Vec<_>>());
         let binding = (!results.is_empty()).then(|| quote!(let #pattern =));
@@ -173,13 +177,11 @@ impl Emitter<'_> {
     }
 }
 
-fn as_matrix(ty: Ty, name: &Ident, check: &TokenStream) -> TokenStream {
+/// A result of any type as a `CowMatrix`.
+pub(super) fn as_matrix(ty: Ty, name: &impl ToTokens, check: &TokenStream) -> TokenStream {
     match ty {
         Ty::Matrix => quote!(#name),
-        _ if ty.is_number() => {
-            let x = super::scalar::Expr::variable(name, ty).convert(Ty::Double);
-            quote!(CowMatrix::number(#x))
-        }
+        Ty::Double => quote!(CowMatrix::number(#name)),
         _ => quote!(CowMatrix::try_from(&Value::from(#name)) #check),
     }
 }

@@ -6,8 +6,9 @@ use quote::quote;
 use rustc_hash::FxHashMap;
 
 use super::Emitter;
+use super::export::as_matrix;
 use super::locals::Locals;
-use super::names::{Names, spell};
+use super::names::{DESTINATION, Names, ident, spell};
 use super::scalar::{Expr, variant};
 use crate::ir::{FuncId, Merge};
 use crate::schedule::{Arg, Block, Function, Instruction, Op, Ty, Var};
@@ -24,6 +25,8 @@ pub(super) struct FunctionEmitter<'a, 'b> {
     pub statements: TokenStream,
     pub loop_depth: usize,
     pub id: FuncId,
+    /// The result that goes into the caller's array, until a kernel has written it there.
+    pub unwritten_result: Option<Var>,
     uses_context: bool,
     names: Names,
     idents: SecondaryMap<Var, Option<Ident>>,
@@ -53,6 +56,7 @@ impl Emitter<'_> {
             statements: TokenStream::new(),
             loop_depth: 0,
             id,
+            unwritten_result: self.writes_result_of(id).then(|| function.results[0]),
             uses_context: false,
             names: self.local_names.clone(),
             idents: SecondaryMap::new(),
@@ -62,6 +66,10 @@ impl Emitter<'_> {
             module: self,
         };
         emitter.definition()
+    }
+
+    fn writes_result_of(&self, id: FuncId) -> bool {
+        self.writes_result && self.schedule.entries.contains(&id)
     }
 }
 
@@ -75,19 +83,28 @@ impl FunctionEmitter<'_, '_> {
         let function = self.function;
         let ty = |this: &Self, var: &Var| this.module.ty(function.vars[*var].ty, &quote!('a));
         let params: Vec<_> = function.params.iter().map(|var| (self.pattern(*var), ty(self, var))).collect();
-        let params = params.iter().map(|(pattern, ty)| quote!(#pattern: #ty));
+        let out = self.unwritten_result.map(|_| ident(DESTINATION));
+        let params = params
+            .iter()
+            .map(|(pattern, ty)| quote!(#pattern: #ty))
+            .chain(out.as_ref().map(|out| quote!(#out: Target<T>)));
         self.instructions(&function.body, 0);
         self.position += 1;
-        let results: Vec<_> = function.results.iter().map(|&var| self.owned(&Arg::Move(var))).collect();
+        if let Some(result) = self.unwritten_result {
+            let (value, check) = (self.owned(&Arg::Move(result)), self.module.check(function.place));
+            let value = as_matrix(function.vars[result].ty, &value, &check);
+            self.push(quote!(#out.assign(#value) #check;));
+        }
+        let returned = if out.is_some() { &[][..] } else { &function.results };
+        let results: Vec<_> = returned.iter().map(|&var| self.owned(&Arg::Move(var))).collect();
         self.flush();
 
-        let has_matrix =
-            function.params.iter().chain(&function.results).any(|&var| function.vars[var].ty == Ty::Matrix);
+        let has_matrix = function.params.iter().chain(returned).any(|&var| function.vars[var].ty == Ty::Matrix);
         let lifetime = has_matrix.then(|| quote!('a,));
         let generics = self.module.generic.then(|| quote!(<#lifetime T: Float>));
         let visibility = (!self.module.generic && self.module.schedule.entries.contains(&self.id)).then(|| quote!(pub));
         let cx = if self.uses_context { quote!(cx) } else { quote!(_) };
-        let types: Vec<_> = function.results.iter().map(|var| ty(self, var)).collect();
+        let types: Vec<_> = returned.iter().map(|var| ty(self, var)).collect();
         let (name, body) = (&self.module.functions[&self.id], &self.statements);
         let (results, types) = (tuple(&results), tuple(&types));
         quote! {
@@ -143,14 +160,10 @@ impl FunctionEmitter<'_, '_> {
         let test = self.read(test);
         self.declare_ahead();
         let (then, otherwise) = (self.block(then), self.block(otherwise));
-        let statement = match (then.is_empty(), otherwise.is_empty()) {
-            (_, true) => quote!(if #test { #then }),
-            (true, false) => {
-                let test = test.prefixed(quote!(!));
-                quote!(if #test { #otherwise })
-            }
-            (false, false) => quote!(if #test { #then } else { #otherwise }),
-        };
+        let swaps = !otherwise.is_empty() && (then.is_empty() || test.is_negation());
+        let (test, then, otherwise) = if swaps { (test.negated(), otherwise, then) } else { (test, then, otherwise) };
+        let otherwise = (!otherwise.is_empty()).then(|| quote!(else { #otherwise }));
+        let statement = quote!(if #test { #then } #otherwise);
         self.push(statement);
     }
 
@@ -165,7 +178,7 @@ impl FunctionEmitter<'_, '_> {
         });
         let body = self.nested(|this| this.instructions(body, start));
         self.loop_depth -= 1;
-        let stop = value.clone().map(|test| test.prefixed(quote!(!)));
+        let stop = value.clone().map(Expr::negated);
         self.push(match condition.is_empty() {
             true => quote!(while #value { #body }),
             false => quote!(loop { #condition if #stop { break; } #body }),
@@ -215,7 +228,10 @@ impl FunctionEmitter<'_, '_> {
     }
 
     /// Names the variable. It may hide a namesake that is not mentioned after the position `after`.
-    fn declare(&mut self, var: Var, after: usize) -> Ident {
+    pub fn declare(&mut self, var: Var, after: usize) -> Ident {
+        if let Some(name) = &self.idents[var] {
+            return name.clone();
+        }
         let name = match &self.function.vars[var].name {
             None => self.temporary(),
             Some(name) => {
@@ -294,8 +310,10 @@ impl FunctionEmitter<'_, '_> {
     /// Assigns a value that has no effect and moves nothing. A string is a `String`.
     pub fn assign_pure(&mut self, var: Var, value: Expr) {
         let (usage, (reads, operators)) = (&self.locals.usage[var], std::mem::take(&mut self.taken));
-        let used_once = usage.reads == 1 && usage.writes == 1 && usage.starts_at(self.position);
-        if used_once && self.function.vars[var].name.is_none() && operators < FOLDED_OPERATORS {
+        if usage.is_temporary_at(self.position)
+            && self.function.vars[var].name.is_none()
+            && operators < FOLDED_OPERATORS
+        {
             self.waiting.push(Waiting { var, value, reads, operators: operators + 1 });
         } else {
             self.assign(var, stored(&value));
@@ -305,7 +323,7 @@ impl FunctionEmitter<'_, '_> {
     pub fn assign(&mut self, var: Var, value: TokenStream) {
         let usage = &self.locals.usage[var];
         let statement = if usage.reads == 0 || usage.starts_at(self.position) {
-            let (pattern, ty) = (self.pattern(var), self.annotation(var));
+            let (pattern, ty) = (self.pattern(var), self.annotation(var, &value));
             quote!(let #pattern #ty = #value;)
         } else {
             let name = &self.idents[var];
@@ -315,9 +333,10 @@ impl FunctionEmitter<'_, '_> {
     }
 
     /// The type of a `let`, where rustc might choose another or none.
-    fn annotation(&self, var: Var) -> Option<TokenStream> {
+    fn annotation(&self, var: Var, value: &TokenStream) -> Option<TokenStream> {
         let ty = self.function.vars[var].ty;
-        let needed = matches!(ty, Ty::Int | Ty::Double | Ty::Str);
+        let ends_in_call = value.clone().into_iter().last().is_some_and(|last| last.to_string() == "?");
+        let needed = matches!(ty, Ty::Int | Ty::Double | Ty::Str) && !ends_in_call;
         let ty = self.module.ty(ty, &quote!('_));
         needed.then(|| quote!(: #ty))
     }
@@ -329,7 +348,8 @@ impl FunctionEmitter<'_, '_> {
 
     fn flush(&mut self) {
         for Waiting { var, value, .. } in std::mem::take(&mut self.waiting) {
-            let (name, ty, value) = (self.declare(var, 0), self.annotation(var), stored(&value));
+            let value = stored(&value);
+            let (name, ty) = (self.declare(var, 0), self.annotation(var, &value));
             self.statements.extend(quote!(let #name #ty = #value;));
         }
     }

@@ -5,6 +5,7 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
 use super::function::{FunctionEmitter, tuple};
+use super::names::{DESTINATION, ident};
 use super::scalar::{Expr, variant};
 use crate::builtins::{Builtin, Kind};
 use crate::ir::Fused;
@@ -183,16 +184,20 @@ impl FunctionEmitter<'_, '_> {
     }
 
     fn fused(&mut self, instruction: &Instruction, fused: &Fused) {
-        let Instruction { args, results, place, .. } = instruction;
+        let Instruction { args, results, .. } = instruction;
         let function = self.function;
-        let hot = self.loop_depth > 0 || self.module.calls.is_repeated(self.id);
+        let hot = self.module.is_small || self.loop_depth > 0 || self.module.calls.is_repeated(self.id);
         let kernel = self.module.kernel(function, instruction, fused, hot);
         let inputs: Vec<_> = args.iter().map(|arg| self.operand(arg, instruction)).collect();
-        let (cx, comment) = (self.context(), self.module.quote_line(*place, false));
+        let (cx, comment) = (self.context(), self.module.quote_kernel(instruction, fused, false));
         self.push(comment);
         let array = |items: &[TokenStream]| quote!([#(#items),*]);
         let method = |ty| format_ident!("{}", if ty == Ty::Matrix { "matrix" } else { "scalar" });
-        if self.module.generic {
+        let is_final = |&var: &Var| self.locals.usage[var].is_temporary_at(self.position);
+        if self.unwritten_result.take_if(|result| results[..] == [*result] && is_final(result)).is_some() {
+            let out = ident(DESTINATION);
+            self.push(quote!(#kernel.apply_into(#cx, [#(#inputs),*], #out)?;));
+        } else if self.module.generic {
             let call = quote!(#kernel.apply::<T, _, _>(#cx, [#(#inputs),*])?);
             self.bind(results, call, array, |ty, x| (ty != Ty::Matrix).then(|| quote!(#x.into_number()?)));
         } else if let [result] = results[..] {
@@ -245,7 +250,9 @@ impl FunctionEmitter<'_, '_> {
             if usage.reads == 0 || usage.starts_at(self.position) && convert(ty, &call).is_none() {
                 patterns.push(self.pattern(result));
             } else {
-                let name = self.temporary();
+                // A converted result hides what the call returned for it.
+                let (starts, position) = (usage.starts_at(self.position), self.position);
+                let name = if starts { self.declare(result, position) } else { self.temporary() };
                 patterns.push(quote!(#name));
                 later.push((result, convert(ty, &quote!(#name)).unwrap_or(quote!(#name))));
             }

@@ -10,7 +10,7 @@ use crate::ir::{Dim, Fused};
 use crate::schedule::{Function, Instruction};
 use crate::source::PlaceId;
 
-impl Emitter<'_> {
+impl<'a> Emitter<'a> {
     /// Declares an instruction's kernel, and gives the expression to call it on. A `hot` one gets compiled loops.
     pub(super) fn kernel(
         &mut self,
@@ -20,24 +20,12 @@ impl Emitter<'_> {
         hot: bool,
     ) -> TokenStream {
         let result = instruction.results.iter().find_map(|&var| function.vars[var].name.as_deref());
-        let sources = &self.schedule.sources;
-        let line = |place: PlaceId| {
-            let (file, line, _) = sources.locate(sources.places[place].span);
-            (file, line)
-        };
-        let stem = result.map_or_else(|| format!("LINE_{}", line(instruction.place).1), str::to_uppercase);
+        let stem = result.map_or_else(|| format!("LINE_{}", self.line(instruction.place).1), str::to_uppercase);
         let name = self.names.fresh(&format!("{stem}_KERNEL"));
 
-        let operators = (0..).zip(&fused.plan.terms).filter(|(_, term)| term.operands().next().is_some());
-        let places: Vec<_> =
-            operators.map(|(id, term): (TermId, _)| (id, term, fused.origins[id as usize].1)).collect();
-        let mut quoted: Vec<_> = places.iter().map(|&(.., place)| place).chain([instruction.place]).collect();
-        quoted.sort_by_key(|&place| line(place));
-        quoted.dedup_by_key(|place| line(*place));
-        let comments: TokenStream = quoted.into_iter().map(|place| self.quote_line(place, true)).collect();
-
+        let comments = self.quote_kernel(instruction, fused, true);
         let can_fail = |term: &Term| !matches!(term, Term::Unary(..) | Term::Transpose(_));
-        let elsewhere = places.into_iter().filter(|&(_, term, place)| place != instruction.place && can_fail(term));
+        let elsewhere = operators(fused).filter(|&(_, term, place)| place != instruction.place && can_fail(term));
         let term_places: Vec<_> = elsewhere.map(|(id, _, place)| (number(id), self.place(place))).collect();
         let term_places = term_places.iter().map(|(id, place)| quote!((#id, (#place))));
         let template = fused.template.map(variant).map_or_else(|| quote!(None), |template| quote!(Some(#template)));
@@ -64,6 +52,25 @@ impl Emitter<'_> {
             #bodies
         });
         quote!(#name #generic_loops)
+    }
+
+    /// Comments that repeat the lines of DML that a kernel computes.
+    pub(super) fn quote_kernel(
+        &mut self,
+        instruction: &Instruction,
+        fused: &Fused,
+        with_positions: bool,
+    ) -> TokenStream {
+        let mut places: Vec<_> = operators(fused).map(|(.., place)| place).chain([instruction.place]).collect();
+        places.sort_by_key(|&place| self.line(place));
+        places.dedup_by_key(|place| self.line(*place));
+        places.into_iter().map(|place| self.quote_line(place, with_positions)).collect()
+    }
+
+    fn line(&self, place: PlaceId) -> (&'a str, u32) {
+        let sources = &self.schedule.sources;
+        let (file, line, _) = sources.locate(sources.places[place].span);
+        (file, line)
     }
 
     /// A `CompiledLoop` for each loop that the plan is likely to run, and the bodies that are new among them.
@@ -93,6 +100,12 @@ impl Emitter<'_> {
         }
         (loops, bodies)
     }
+}
+
+/// The terms that have operands, with their places.
+fn operators(fused: &Fused) -> impl Iterator<Item = (TermId, &Term, PlaceId)> {
+    let terms = (0..).zip(&fused.plan.terms).filter(|(_, term)| term.operands().next().is_some());
+    terms.map(|(id, term)| (id, term, fused.origins[id as usize].1))
 }
 
 fn capitalised(word: &str) -> impl Iterator<Item = char> {

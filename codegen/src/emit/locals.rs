@@ -35,6 +35,11 @@ impl Usage {
         self.first == Some(position) && self.declared == position
     }
 
+    /// Whether the instruction at this position is the only one to assign it, and one other reads it.
+    pub fn is_temporary_at(&self, position: usize) -> bool {
+        self.reads == 1 && self.writes == 1 && self.starts_at(position)
+    }
+
     /// Whether the block that starts after this position declares it.
     pub fn is_declared_after(&self, position: usize) -> bool {
         self.declared > position

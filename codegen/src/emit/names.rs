@@ -9,6 +9,9 @@ const RESERVED: &str = "abstract as async await become box break const continue 
     super trait true try type typeof unsafe unsized use virtual where while yield \
     cx drop nested parallel_for checked_int Err JavaDouble Literal None Ok Some";
 
+/// The array that `dml!` writes into. No name of DML's is spelt with a leading `_`.
+pub const DESTINATION: &str = "_out";
+
 /// The name with what Rust does not allow replaced.
 pub fn spell(name: &str) -> String {
     let name: String = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();

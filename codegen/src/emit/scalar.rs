@@ -4,7 +4,7 @@
 //! caller's `check` gives the tokens that follow its `Result<_, String>`, such as `?`.
 
 use fusedml_kernel::{BinaryOp, Scalar, UnaryOp};
-use proc_macro2::{Ident, Literal, TokenStream};
+use proc_macro2::{Ident, Literal, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 
 use crate::schedule::Ty;
@@ -117,7 +117,7 @@ impl Expr {
     /// `op x`, of type `ty`.
     pub fn unary(op: UnaryOp, x: Self, ty: Ty, check: impl FnOnce() -> TokenStream) -> Self {
         match (op, ty) {
-            (UnaryOp::Not, _) => x.convert(Ty::Bool).prefixed(quote!(!)).convert(ty),
+            (UnaryOp::Not, _) => x.convert(Ty::Bool).negated().convert(ty),
             (UnaryOp::Neg, Ty::Int) => Self::binary(BinaryOp::Sub, Self::constant(&Scalar::Int(0)), x, ty, check),
             (UnaryOp::Neg, _) => x.convert(Ty::Double).prefixed(quote!(-)).convert(ty),
             _ => {
@@ -174,6 +174,23 @@ impl Expr {
             _ => yes,
         };
         Self { precedence: Precedence::If, ..Self::call(quote!(if #test { #yes } else { #no }), yes.ty, fallible) }
+    }
+
+    /// Whether it is `!x`.
+    pub fn is_negation(&self) -> bool {
+        self.precedence == Precedence::Prefix && self.ty == Ty::Bool
+    }
+
+    pub fn negated(self) -> Self {
+        if !self.is_negation() {
+            return self.prefixed(quote!(!));
+        }
+        let operand: TokenStream = self.tokens.into_iter().skip(1).collect();
+        let trees = Vec::from_iter(operand.clone());
+        match &trees[..] {
+            [TokenTree::Group(group)] => Self { tokens: group.stream(), precedence: Precedence::If, ..self },
+            _ => Self { tokens: operand, precedence: Precedence::Postfix, ..self },
+        }
     }
 
     pub fn prefixed(self, operator: TokenStream) -> Self {

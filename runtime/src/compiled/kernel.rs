@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::place::{Site, Timed, locate};
 use crate::fused::{CompiledLoop, Operand, Operator, Output};
-use crate::interop::{CowMatrix, Float};
+use crate::interop::{CowMatrix, Float, Target};
 use crate::{Context, Error, Matrix, Result};
 
 pub struct KernelPlan {
@@ -43,7 +43,7 @@ impl Kernel {
 
     pub fn run<const N: usize, const M: usize>(&self, cx: &Context, mut inputs: [Operand; N]) -> Result<[Output; M]> {
         let mut outputs = std::array::from_fn(|_| Output::default());
-        self.call(cx, &mut inputs, &mut outputs)?;
+        self.call(cx, |operator| operator.run(cx, &mut inputs, &mut outputs))?;
         Ok(outputs)
     }
 
@@ -66,24 +66,54 @@ impl Kernel {
         inputs: [CowMatrix<T>; N],
     ) -> Result<[CowMatrix<'static, T>; M]> {
         let mut unoriented = [false; M];
-        if inputs.iter().any(|input| input.unoriented) {
-            self.check_broadcasts(&inputs.each_ref().map(|input| (input.shape(), input.unoriented)), &mut unoriented)?;
-        }
-        let mut operands = [const { Operand::Scalar(0.0) }; N];
-        for (operand, input) in operands.iter_mut().zip(inputs) {
-            *operand = input.into_operand()?;
-        }
+        let mut operands = self.operands(inputs, &mut unoriented)?;
         let mut outputs = std::array::from_fn(|_| Output::default());
-        self.call(cx, &mut operands, &mut outputs)?;
+        self.call(cx, |operator| operator.run(cx, &mut operands, &mut outputs))?;
         let mut results = outputs.map(CowMatrix::from);
         results.iter_mut().zip(unoriented).for_each(|(result, unoriented)| result.unoriented = unoriented);
         Ok(results)
     }
 
+    /// [`Self::apply`], for one result that goes into the caller's array.
+    pub fn apply_into<T: Float, const N: usize>(
+        &self,
+        cx: &Context,
+        inputs: [CowMatrix<T>; N],
+        mut target: Target<T>,
+    ) -> Result<()> {
+        let (mut operands, shape) = (self.operands(inputs, &mut [])?, target.cells.dim());
+        let mut outputs = [Output::default()];
+        let unwritten = match target.cells.as_slice_mut() {
+            Some(cells) => {
+                self.call(cx, |operator| operator.run_into(cx, &mut operands, cells, shape, target.one_dimensional))?
+            }
+            None => self
+                .call(cx, |operator| operator.run(cx, &mut operands, &mut outputs))
+                .map(|()| outputs.into_iter().next())?,
+        };
+        unwritten.map_or(Ok(()), |result| target.assign(result.into()).map_err(|error| self.locate(error)))
+    }
+
     #[inline]
-    fn call<T: Float>(&self, cx: &Context, inputs: &mut [Operand<T>], outputs: &mut [Output<T>]) -> Result<()> {
+    fn operands<'a, T: Float, const N: usize>(
+        &self,
+        inputs: [CowMatrix<'a, T>; N],
+        unoriented: &mut [bool],
+    ) -> Result<[Operand<'a, T>; N]> {
+        if inputs.iter().any(|input| input.unoriented) {
+            self.check_broadcasts(&inputs.each_ref().map(|input| (input.shape(), input.unoriented)), unoriented)?;
+        }
+        let mut operands = [const { Operand::Scalar(0.0) }; N];
+        for (operand, input) in operands.iter_mut().zip(inputs) {
+            *operand = input.into_operand()?;
+        }
+        Ok(operands)
+    }
+
+    #[inline]
+    fn call<R>(&self, cx: &Context, run: impl FnOnce(&Operator) -> Result<R>) -> Result<R> {
         let timed = Timed::new(cx, self.plan.label, self.plan.template, self.plan.place);
-        let outcome = self.operator().run(cx, inputs, outputs);
+        let outcome = run(self.operator());
         timed.charge();
         outcome.map_err(|error| self.locate(error))
     }

@@ -26,6 +26,6 @@ pub mod prelude {
     pub use crate::builtins::*;
     pub use crate::flow::Counter;
     pub use crate::fused::{CompiledLoop, Operand};
-    pub use crate::interop::{CowMatrix, Destination, Float, FromDml, Input};
+    pub use crate::interop::{CowMatrix, Destination, Float, FromDml, Input, Target};
     pub use crate::{Context, Frame, List, Matrix, Result, Scalar, Value, dynamic};
 }

@@ -45,7 +45,7 @@ impl<'a, 'o, T: Element> Call<'a, 'o, T> {
         for (step, staged) in &self.binding.steps {
             let (outcome, id) = match step {
                 Step::Alone(id) => (self.run_alone(*id), *id),
-                Step::Pass(pass) => (self.run_pass(pass, staged), pass.results[0]),
+                Step::Pass(pass) => (self.run_pass(pass, staged, outputs), pass.results[0]),
             };
             outcome.map_err(|error| error.in_term(graph[id].term))?;
         }
@@ -204,7 +204,7 @@ impl<'a, 'o, T: Element> Call<'a, 'o, T> {
             || (is_right_operand && (is_nearly_dense || !self.is_finite(id)))
     }
 
-    fn run_pass(&mut self, pass: &Pass, cached: &OnceLock<Staged<T>>) -> Result<()> {
+    fn run_pass(&mut self, pass: &Pass, cached: &OnceLock<Staged<T>>, outputs: &mut [Output<T>]) -> Result<()> {
         let mut forms = SmallVec::<[Form; 8]>::new();
         for &id in &pass.leaves {
             self.prepare(id)?;
@@ -218,13 +218,22 @@ impl<'a, 'o, T: Element> Call<'a, 'o, T> {
             forms.push(form);
         }
         let is_sparse = forms.contains(&Form::Sparse(None));
-        let results =
-            if is_sparse { self.sparse_pass(pass, &mut forms)? } else { self.dense_pass(pass, &forms, cached)? };
+        let results = if is_sparse {
+            self.sparse_pass(pass, &mut forms)?
+        } else {
+            self.dense_pass(pass, &forms, cached, outputs)?
+        };
         self.values.extend(pass.results.iter().copied().zip(results));
         Ok(())
     }
 
-    fn dense_pass(&mut self, pass: &Pass, forms: &[Form], cached: &OnceLock<Staged<T>>) -> Result<Results<T>> {
+    fn dense_pass(
+        &mut self,
+        pass: &Pass,
+        forms: &[Form],
+        cached: &OnceLock<Staged<T>>,
+        outputs: &mut [Output<T>],
+    ) -> Result<Results<T>> {
         let (graph, cache) = (self.graph, self.operator.cache());
         let stage = || Staged::new(graph, pass, forms, &Sparsity::default(), &cache.loops);
         let known = cached.get_or_init(|| {
@@ -240,6 +249,12 @@ impl<'a, 'o, T: Element> Call<'a, 'o, T> {
         let staged = other.as_deref().unwrap_or(known);
 
         let mut results: Results<T> = pass.results.iter().map(|_| Output::default()).collect();
+        if let ([lent @ Output::Lent(_)], [(id, _)]) = (outputs, &graph.outputs[..])
+            && let Some(result) = pass.results.iter().position(|result| result == id)
+            && lent.accepts(graph[*id].shape())
+        {
+            results[result] = std::mem::take(lent);
+        }
         let mut overwritten = SmallVec::<[(usize, usize); 4]>::new();
         for &(result, leaf) in &staged.program.overwrites {
             if let (Output::Scalar(_), Op::Input(index)) = (&results[result], graph[pass.leaves[leaf]].op)

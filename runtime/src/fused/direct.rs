@@ -96,6 +96,8 @@ impl<T: Element> Direct<T> {
         for ((&(index, fold), output), total) in self.outputs.iter().zip(&mut outputs).zip(&mut totals) {
             output.write(if let Some(fold) = fold {
                 total.write(Lanes::identity(fold)).0.as_mut_ptr()
+            } else if results[index].accepts((rows, cols)) {
+                results[index].cells_mut()?.as_mut_ptr()
             } else if let Some((x, stream)) =
                 dead.find_map(|(input, stream)| Some((operands[input.0].take_unshared()?, stream)))
             {

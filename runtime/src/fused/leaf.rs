@@ -153,6 +153,7 @@ impl<'a, T: Element> From<&'a Output<T>> for Leaf<'a, T> {
             Output::Scalar(x) => Self::Scalar(*x),
             Output::Dense(x) => x.into(),
             Output::Matrix(x) => x.into(),
+            Output::Lent(x) => Self::Dense(Strided::row_major(x.cells(), x.shape.0, x.shape.1)),
         }
     }
 }

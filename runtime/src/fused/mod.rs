@@ -4,6 +4,7 @@ mod absent;
 mod call;
 mod direct;
 mod leaf;
+mod lent;
 mod loops;
 mod operand;
 mod operator;

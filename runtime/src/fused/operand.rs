@@ -48,6 +48,8 @@ pub enum Output<T: Element = f64> {
     /// A new matrix, which a caller that wants only its cells need not share.
     Dense(Dense<T>),
     Matrix(Matrix<T>),
+    /// Never returned: it exists only within [`Operator::run_into`](super::Operator).
+    Lent(super::lent::Lent<T>),
 }
 
 impl<T: Element> Default for Output<T> {
@@ -63,6 +65,7 @@ impl<T: Element> Output<T> {
         match self {
             Self::Scalar(x) => x,
             Self::Dense(x) => x.values()[0].to_f64(),
+            Self::Lent(x) => x.cells()[0].to_f64(),
             Self::Matrix(x) => x.get(0, 0).to_f64(),
         }
     }
@@ -72,6 +75,7 @@ impl<T: Element> Output<T> {
         match self {
             Self::Scalar(x) => Matrix::cell(T::from_f64(x)),
             Self::Dense(x) => x.into(),
+            Self::Lent(_) => unreachable!("lent cells are the last result, and are not shared"),
             Self::Matrix(x) => x,
         }
     }
@@ -82,6 +86,7 @@ impl<T: Element> Output<T> {
         Ok(match self {
             Self::Scalar(_) => &mut [],
             Self::Dense(x) => x.values_mut(),
+            Self::Lent(x) => x.cells_mut(),
             Self::Matrix(x) => match x.storage_mut()? {
                 Storage::Dense(x) => x.values_mut(),
                 Storage::Sparse(x) => x.values_mut(),

@@ -102,8 +102,8 @@ pub trait Destination<T: Float> {
 }
 
 pub struct Target<'a, T> {
-    cells: ArrayViewMut2<'a, T>,
-    one_dimensional: bool,
+    pub(crate) cells: ArrayViewMut2<'a, T>,
+    pub(crate) one_dimensional: bool,
 }
 
 impl<T: Float> Target<'_, T> {
