@@ -84,7 +84,7 @@ fn it_is_hygienic() -> Result<()> {
 #[test]
 fn a_mismatch_gives_both_shapes_and_the_place() {
     let (x, y) = (matrix(3, 2, 1), matrix(4, 5, 2));
-    let (line, outcome): (_, Result<f64>) = (line!(), dml!(sum(exp(x) %*% y)));
+    let (line, outcome): (_, Result<f64>) = (line!(), dml!(max(exp(x) %*% y)));
     let error = outcome.unwrap_err();
     assert!(error.message().contains("3 x 2") && error.message().contains("4 x 5"), "{error}");
     let place = &error.trace()[0];
