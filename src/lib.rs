@@ -21,6 +21,8 @@ pub mod engine;
 #[doc = include_str!("../docs/rust.md")]
 pub mod guide {}
 
+#[cfg(feature = "engine")]
+pub use engine::Engine;
 #[doc(hidden)]
 pub use fusedml_macros as __macros;
 pub use fusedml_runtime as runtime;

@@ -13,8 +13,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
-use fusedml::engine::{Program, refusal};
-use fusedml_codegen::{FileLoader, Options, Script, ir, schedule};
+use fusedml::engine::{Jit, Program, TierOptions, Tiers, refusal};
+use fusedml_codegen::{FileLoader, Options, Script, fusion, ir};
+use fusedml_runtime::stats::Stats;
 use fusedml_runtime::{Context, Result, Settings, Sink, Value};
 
 /// What a script printed, and how it ended.
@@ -24,17 +25,35 @@ struct Outcome {
 }
 
 fn run(script: Script, options: &Options, settings: Settings, inputs: Vec<Value>) -> Outcome {
+    run_on(
+        tiers(TierOptions { jit: Jit::Off, ..TierOptions::default() }, Arc::default()),
+        script,
+        options,
+        settings,
+        inputs,
+    )
+}
+
+fn run_on(tiers: Arc<Tiers>, script: Script, options: &Options, settings: Settings, inputs: Vec<Value>) -> Outcome {
     let stdout = Arc::new(Mutex::new(String::new()));
     let printed = stdout.clone();
     let sink = Sink::Lines(Arc::new(move |line| *printed.lock().unwrap() += &format!("{line}\n")));
-    let cx = Context { settings, sink, ..Context::default() };
-    let results =
-        fusedml_codegen::fused(script, &mut FileLoader::default(), options).map_err(refusal).and_then(|program| {
-            ir::verify(&program)?;
-            Program::new(schedule::build(&program)).run(&cx, inputs, &AtomicBool::new(false))
-        });
+    let cx = Context { settings, sink, compiler: Some(tiers.clone()), ..Context::default() };
+    let results = program(tiers, script, options).and_then(|program| program.run(&cx, inputs, &AtomicBool::new(false)));
     let stdout = stdout.lock().unwrap().clone();
     Outcome { stdout, results }
+}
+
+fn program(tiers: Arc<Tiers>, script: Script, options: &Options) -> Result<Program> {
+    let optimized = fusedml_codegen::optimized(script, &mut FileLoader::default(), options).map_err(refusal)?;
+    let mut fused = optimized.clone();
+    fusion::run(&mut fused, &options.fusion);
+    ir::verify(&fused)?;
+    Ok(Program::new(optimized, options, tiers))
+}
+
+fn tiers(options: TierOptions, stats: Arc<Stats>) -> Arc<Tiers> {
+    Tiers::new(options, stats, Sink::Stdout).unwrap().into()
 }
 
 fn folder(name: &str) -> PathBuf {

@@ -1,10 +1,12 @@
 //! The commands and their options.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
-use fusedml::engine::refusal;
+use fusedml::engine::{Jit, PlanCache, TierOptions, refusal};
 use fusedml_codegen::explain::{Format, Stage};
 use fusedml_codegen::fusion::{self, Selector};
 use fusedml_codegen::{FileLoader, Options, Script, ir};
@@ -34,11 +36,11 @@ pub enum Command {
     Explain {
         #[command(flatten)]
         script: ScriptArgs,
-        /// One of hops, memo, plans, instructions and rust
-        #[arg(long, default_value = "plans")]
+        /// Which form of the script to show
+        #[arg(long, default_value = "plans", value_parser = one_of(Stage::ALL.map(|it| (it.name(), it))))]
         stage: Stage,
-        /// One of text, dot and html
-        #[arg(long, default_value = "text")]
+        /// Text, a Graphviz graph, or one HTML page with every stage
+        #[arg(long, default_value = "text", value_parser = one_of(Format::ALL.map(|it| (it.name(), it))))]
         format: Format,
     },
     /// Compile a script to an executable, or to Rust
@@ -52,6 +54,11 @@ pub enum Command {
     Check {
         #[command(flatten)]
         script: ScriptArgs,
+    },
+    /// List or remove the compiled kernels
+    Cache {
+        #[command(subcommand)]
+        action: crate::cache::Action,
     },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
@@ -100,9 +107,18 @@ pub struct Common {
     /// Let a sparse matrix's absent cells absorb NaN and infinities, with no check
     #[arg(long, global = true)]
     pub skip_zeros: bool,
-    /// How fused plans are chosen: cost, cost-v1, all, no-redundancy or off [default: cost]
-    #[arg(long, global = true, value_name = "SELECTOR")]
+    /// How fused plans are chosen [default: cost]
+    #[arg(long, global = true, value_name = "SELECTOR", value_parser = one_of(Selector::ALL.map(|it| (it.name(), it))))]
     pub fusion: Option<Selector>,
+    /// When kernels are compiled: in the background once they are hot, before they run, or never [default: auto]
+    #[arg(long, global = true, value_name = "WHEN", value_parser = one_of(JITS))]
+    pub jit: Option<Jit>,
+    /// Which constants are compiled into kernels, and whether kernels are kept [default: adaptive]
+    #[arg(long, global = true, value_name = "MODE", value_parser = one_of(PLAN_CACHES))]
+    pub plan_cache: Option<PlanCache>,
+    /// Take kernels from a file made by `compile --emit bundle`
+    #[arg(long, global = true, value_name = "FILE")]
+    pub bundle: Vec<PathBuf>,
     /// Leave out the rewrites and whole-program passes
     #[arg(long, global = true)]
     pub no_optimize: bool,
@@ -120,13 +136,31 @@ pub struct Common {
     pub config: Option<PathBuf>,
 }
 
+const JITS: [(&str, Jit); 3] = [("auto", Jit::Auto), ("sync", Jit::Sync), ("off", Jit::Off)];
+const PLAN_CACHES: [(&str, PlanCache); 3] =
+    [("adaptive", PlanCache::Adaptive), ("constant", PlanCache::Constant), ("off", PlanCache::Off)];
+
+/// Parses one of these names, and offers them in help and completions.
+fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
+    choices: [(&'static str, T); N],
+) -> impl TypedValueParser<Value = T> {
+    let names = choices.map(|(name, _)| name);
+    PossibleValuesParser::new(names).map(move |name| BTreeMap::from(choices)[&*name])
+}
+
 /// A script, and all that says how to compile it.
+#[derive(Clone)]
 pub struct Source {
     pub script: ScriptArgs,
     pub common: Common,
 }
 
 impl Source {
+    /// Another script with the same arguments and options.
+    pub fn sibling(&self, path: PathBuf) -> Self {
+        Self { script: ScriptArgs { path, text: None, ..self.script.clone() }, common: self.common.clone() }
+    }
+
     pub fn script(&self) -> Result<Script, String> {
         match &self.script.text {
             Some(text) => Ok(Script::new(self.script.path.to_string_lossy(), text)),
@@ -170,6 +204,11 @@ impl Explain {
 }
 
 impl Common {
+    pub fn tiers(&self) -> TierOptions {
+        let (jit, plan_cache) = (self.jit.unwrap_or_default(), self.plan_cache.unwrap_or_default());
+        TierOptions { jit, plan_cache, cache_folder: None, bundles: self.bundle.clone() }
+    }
+
     pub fn launch(&self) -> Launch {
         let stats = self.stats.map(|hitters| hitters.unwrap_or(launch::HEAVY_HITTERS));
         Launch { threads: self.threads, memory: self.memory, stats, stats_json: self.stats_json.clone() }

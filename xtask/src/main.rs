@@ -1,5 +1,6 @@
 //! The `fusedml` command.
 
+mod cache;
 mod cli;
 mod compile;
 mod config;
@@ -21,8 +22,7 @@ fn main() -> ExitCode {
         Ok(status) => status,
         Err(error) if error.kind() == ErrorKind::OutputClosed => ExitCode::SUCCESS,
         Err(error) => {
-            // With stderr closed there is nobody left to tell.
-            let _ = writeln!(std::io::stderr(), "{}", error.report());
+            tell(&error.report());
             ExitCode::FAILURE
         }
     }
@@ -47,6 +47,7 @@ fn execute(Cli { command, mut common }: Cli) -> Result<ExitCode> {
             let options = fusedml_codegen::Options { late_arguments: true, ..source.options() };
             fusedml_codegen::check(source.script()?, &mut source.loader(), &options).map_err(refusal)?;
         }
+        Command::Cache { action } => cache::run(action)?,
         Command::Completions { shell } => {
             let mut text = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "fusedml", &mut text);
@@ -59,4 +60,9 @@ fn execute(Cli { command, mut common }: Cli) -> Result<ExitCode> {
 /// Writes a command's result to stdout.
 fn print(text: &str) -> Result<()> {
     Sink::Stdout.print(text.trim_end())
+}
+
+/// Writes to stderr. If that is closed, there is nobody left to tell.
+fn tell(text: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", text.trim_end());
 }

@@ -53,7 +53,12 @@ pub fn translate(words: impl Iterator<Item = OsString>, cli: &Command) -> Vec<Os
     } else if !(script.is_empty() && positional.is_empty()) {
         line.push("run".into());
     }
-    let positional = [script, positional, numbered].concat();
+    let mut positional = [script, positional, numbered].concat();
+    if line.last().is_some_and(|command| command == "compile") && !positional.is_empty() {
+        // The parser allows one list of positional words, so a bundle's further scripts become options.
+        let scripts = positional.extract_if(1.., |word| !word.as_encoded_bytes().contains(&b'='));
+        options.extend(scripts.map(|script| option("--also", Some(script))));
+    }
     // A subcommand of a subcommand must come before any `--`.
     let separator = positional.iter().any(|word| word.as_encoded_bytes().starts_with(b"-")).then(|| "--".into());
     match separator {

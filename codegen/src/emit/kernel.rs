@@ -1,12 +1,12 @@
 //! A fused instruction's `static`, and the bodies of its loops.
 
-use fusedml_kernel::{Known, Predicted, Term, TermId, predict_loops};
+use fusedml_kernel::{Predicted, Term, TermId, predict_loops};
 use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::scalar::{double, number, variant};
 use super::{Emitter, body};
-use crate::ir::{Dim, Fused};
+use crate::ir::Fused;
 use crate::schedule::{Function, Instruction};
 use crate::source::PlaceId;
 
@@ -76,13 +76,7 @@ impl<'a> Emitter<'a> {
     /// A `CompiledLoop` for each loop that the plan is likely to run, and the bodies that are new among them.
     fn loops(&mut self, function: &Function, fused: &Fused, stem: &str) -> (Vec<TokenStream>, TokenStream) {
         let value = |term: TermId| fused.origins[term as usize].0.and_then(|value| function.fused_values.get(&value));
-        let known = |term| match value(term).map(|value| &value.stamp) {
-            Some(stamp) if stamp.ty.is_scalar() => Known { rows: Some(1), cols: Some(1) },
-            stamp => {
-                let size = |dim: Dim| usize::try_from(dim.constant()?).ok();
-                Known { rows: stamp.and_then(|stamp| size(stamp.rows)), cols: stamp.and_then(|stamp| size(stamp.cols)) }
-            }
-        };
+        let known = |term| function.known(fused, term);
         let (mut loops, mut bodies) = (Vec::new(), TokenStream::new());
         for Predicted { code, origins } in predict_loops(&fused.plan, known) {
             if !self.bodies.contains_key(&code) {

@@ -9,6 +9,7 @@ mod export;
 mod function;
 mod instruction;
 mod kernel;
+pub mod library;
 mod locals;
 mod names;
 mod places;

@@ -18,6 +18,7 @@ mod sink;
 mod unbox;
 mod vectorize;
 
+pub use self::copy::compact;
 use crate::Options;
 use crate::ir::{Function, Program, Remark, infer};
 use crate::source::PlaceId;

@@ -23,15 +23,11 @@ pub(super) fn function(program: &ir::Program, source: &ir::Function) -> (Functio
         source,
         function: empty(source),
         values: SecondaryMap::new(),
-        uses: SecondaryMap::new(),
+        uses: source.use_counts(),
         hints: Vec::new(),
         depth: 0,
         place: source.place,
     };
-    for region in source.regions.values() {
-        let args = region.nodes.iter().flat_map(|&node| &source.nodes[node].args);
-        args.chain(&region.results).for_each(|&value| builder.uses[value] += 1);
-    }
     let body = &source.regions[source.body];
     let params: Vec<_> = body.params.iter().map(|&param| builder.var_for(param)).collect();
     let results: Vec<_> = body.results.iter().map(|&result| builder.var_for(result)).collect();
@@ -145,10 +141,14 @@ impl Builder<'_> {
             &ir::Op::Coerce(ty) => self.values[node.results[0]] = Some(self.read(args[0], ty.into())),
             ir::Op::Builtin(builtin) => self.builtin(node, builtin),
             &ir::Op::Call(id) => {
-                let callee = &self.program.functions[id];
-                let types = |values: &[ValueId]| values.iter().map(|&value| stamp_ty(callee, value)).collect();
-                let body = &callee.regions[callee.body];
-                let (params, results): (Vec<_>, Vec<_>) = (types(&body.params), types(&body.results));
+                let types =
+                    |function, values: &[ValueId]| values.iter().map(|&value| stamp_ty(function, value)).collect();
+                let (params, results): (Vec<_>, Vec<_>) = match self.program.functions.get(id) {
+                    Some(callee) => {
+                        (types(callee, &callee[callee.body].params), types(callee, &callee[callee.body].results))
+                    }
+                    None => (types(self.source, args), types(self.source, &node.results)),
+                };
                 let args = args.iter().zip(params).map(|(&arg, ty)| self.owned(arg, ty)).collect();
                 self.compute(node, Op::Call(id), args, &results);
             }

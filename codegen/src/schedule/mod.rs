@@ -15,7 +15,7 @@ mod order;
 mod print;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
-use fusedml_kernel::{BinaryOp, Scalar, ScalarType, UnaryOp};
+use fusedml_kernel::{BinaryOp, Known, Scalar, ScalarType, TermId, UnaryOp};
 pub use liveness::inputs;
 use smallvec::SmallVec;
 
@@ -41,7 +41,7 @@ pub fn build(program: &ir::Program) -> Schedule {
     Schedule { sources: program.sources.clone(), functions, entries: program.entries.clone() }
 }
 
-/// Lowers one function, whose calls go to those of the program.
+/// Lowers one function. A call to one that the program lacks has the types of its own arguments and results.
 pub fn build_function(program: &ir::Program, function: &ir::Function) -> Function {
     let (mut function, hints) = build::function(program, function);
     coalesce::run(&mut function, hints);
@@ -233,6 +233,14 @@ impl From<Kind> for Ty {
 }
 
 impl Function {
+    /// The shape that the planner took a term of one of its plans to have.
+    pub fn known(&self, fused: &Fused, term: TermId) -> Known {
+        let value = fused.origins[term as usize].0.and_then(|value| self.fused_values.get(&value));
+        let (rows, cols) = value.map(|value| value.stamp.shape()).unwrap_or_default();
+        let [rows, cols] = [rows, cols].map(|dim| usize::try_from(dim.constant()?).ok());
+        Known { rows, cols }
+    }
+
     /// The argument's own type; `Null` counts as a `Value`.
     pub fn ty(&self, arg: &Arg) -> Ty {
         match arg {

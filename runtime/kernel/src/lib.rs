@@ -20,9 +20,13 @@ pub use range::Range;
 pub use scalar::{Scalar, ScalarType};
 pub use simd::{Body, Element, Fold, Level, Vector};
 
-/// The text of the [`simd`] module, as paths and contents. Under a crate root that says `pub mod simd;`, it is all
-/// that rustc needs to compile a [`Body`].
-pub const SIMD_SOURCES: &[(&str, &str)] = &[
+/// The part of this crate that rustc needs to compile a [`Body`] or a scalar loop, as paths and contents.
+pub const SOURCES: &[(&str, &str)] = &[
+    ("lib.rs", "pub mod counter; pub mod op; pub mod scalar; pub mod scalar_loop; pub mod simd;"),
+    ("counter.rs", include_str!("counter.rs")),
+    ("op.rs", include_str!("op.rs")),
+    ("scalar.rs", include_str!("scalar.rs")),
+    ("scalar_loop.rs", include_str!("scalar_loop.rs")),
     ("simd/mod.rs", include_str!("simd/mod.rs")),
     ("simd/body.rs", include_str!("simd/body.rs")),
     ("simd/element.rs", include_str!("simd/element.rs")),

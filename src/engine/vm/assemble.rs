@@ -2,20 +2,24 @@
 
 use std::collections::HashMap;
 
+use fusedml_codegen::emit::scalar_loop::{self, is_scalar_loop};
+use fusedml_codegen::ir::Fused;
 use fusedml_codegen::schedule::{Arg, Block, Function, Instruction, Op, Ty, Var};
-use fusedml_codegen::source::{PlaceId, Sources};
-use fusedml_kernel::{BinaryOp, Scalar};
+use fusedml_codegen::source::PlaceId;
+use fusedml_kernel::{BinaryOp, Known, Scalar, Term};
 use fusedml_runtime::fused::Operator;
 use fusedml_runtime::stats::Site;
-use fusedml_runtime::{Frame, List, Matrix, Value};
+use fusedml_runtime::{Frame, List, Matrix, Place, Value};
 
-use super::code::{Action, Code, Label, Parfor, Reg, Source, Step, Target, Task};
-use super::{builtins, locate};
+use super::code::{Action, Code, Label, Parfor, Reg, ScalarLoop, Source, Step, Target, Task};
+use super::{Program, builtins, constants, locate};
+use crate::engine::jit::{Kernel, Watch};
 
-pub fn assemble(function: &Function, sources: &Sources) -> Code {
+pub fn assemble(program: &Program, function: &Function) -> Code {
     let mut assembler = Assembler {
+        program,
         function,
-        sources,
+        in_scalar_loop: None,
         code: Code::default(),
         regs: HashMap::new(),
         constants: HashMap::new(),
@@ -29,8 +33,10 @@ pub fn assemble(function: &Function, sources: &Sources) -> Code {
 }
 
 struct Assembler<'a> {
+    program: &'a Program,
     function: &'a Function,
-    sources: &'a Sources,
+    /// Within a loop that may be compiled, the first step of each of its instructions so far.
+    in_scalar_loop: Option<Vec<Label>>,
     code: Code,
     regs: HashMap<Var, Reg>,
     /// By their bits.
@@ -43,6 +49,8 @@ impl Assembler<'_> {
         let outer = self.place;
         for instruction in block {
             self.place = instruction.place;
+            let here = self.here();
+            self.in_scalar_loop.iter_mut().for_each(|instructions| instructions.push(here));
             self.instruction(instruction);
         }
         self.place = outer;
@@ -80,16 +88,15 @@ impl Assembler<'_> {
             Op::Concat => self.task(instruction, Action::Concat, []),
             &Op::Dynamic(op) => self.task(instruction, Action::Dynamic(op), []),
             Op::Builtin(builtin) => self.task(instruction, Action::Builtin(builtins::adapter(builtin)), []),
-            Op::Fused(fused) => {
-                let places = fused.origins.iter().map(|&(_, place)| place).collect();
-                self.task(instruction, Action::Fused(Operator::new(fused.plan.clone()), places), [])
-            }
+            Op::Fused(fused) => self.fused(instruction, fused),
             &Op::Call(callee) => {
                 self.task(instruction, Action::Transfer, []);
-                Step::Call { task: self.code.tasks.len() as u32 - 1, callee }
+                let task = self.code.tasks.len() as u32 - 1;
+                let part = callee.as_u32().checked_sub(self.program.routines.len() as u32);
+                part.map_or(Step::Call { task, callee }, |part| Step::CallPart { task, part })
             }
             Op::If { then, otherwise } => return self.branch(&args[0], then, otherwise),
-            Op::While { condition, body } => return self.repeat(condition, &args[0], body),
+            Op::While { condition, body } => return self.repeat(instruction, condition, body),
             Op::For { .. } => return self.count(instruction),
         };
         self.push(step);
@@ -107,11 +114,12 @@ impl Assembler<'_> {
     }
 
     fn binary(&mut self, op: BinaryOp, a: &Arg, b: &Arg, ty: Ty, to: Reg) -> Step {
-        if self.ty(a) == Ty::Int && self.ty(b) == Ty::Int {
-            let (a, b) = (self.number(a), self.number(b));
+        if ty == Ty::Int && self.ty(a).max(self.ty(b)) <= Ty::Int || (self.ty(a), self.ty(b)) == (Ty::Int, Ty::Int) {
+            let (a, b) = (self.as_type(a, Ty::Int), self.as_type(b, Ty::Int));
             return match op {
                 BinaryOp::Add => Step::AddInts { to, a, b },
                 BinaryOp::Sub => Step::SubInts { to, a, b },
+                BinaryOp::Mul => Step::MulInts { to, a, b },
                 _ => self.narrowed(Step::OnInts { op, to, a, b }, ty, to),
             };
         }
@@ -145,12 +153,30 @@ impl Assembler<'_> {
         let args = args.collect();
         let results = instruction.results.iter().map(|&result| self.target(result)).collect();
         let site = matches!(instruction.op, Op::Fused(_) | Op::Builtin(_) | Op::Dynamic(_)).then(|| Site {
-            place: locate(self.sources, self.sources.places[self.place].span),
+            place: self.locate(),
             operator: instruction.op.label().into(),
             template: if let Op::Fused(fused) = &instruction.op { fused.template } else { None },
         });
         self.code.tasks.push(Task { action, args, results, site });
         Step::Task { task: self.code.tasks.len() as u32 - 1 }
+    }
+
+    fn fused(&mut self, instruction: &Instruction, fused: &Fused) -> Step {
+        let (plan, lifted) = constants::lift(self.program, fused, instruction.args.len());
+        let terms = (0..).zip(&fused.origins).map(|(term, &(_, place))| match fused.plan.term(term) {
+            Term::Const(_) => (place, Known { rows: Some(1), cols: Some(1) }),
+            _ => (place, self.function.known(fused, term)),
+        });
+        let action = Action::Fused(Operator::new(plan).at(self.locate().to_string()).into(), terms.collect());
+        let lifted: Vec<_> = lifted.into_iter().map(|x| Source::Double(self.constant(x.to_bits()))).collect();
+        let step = self.task(instruction, action, []);
+        self.code.tasks.last_mut().expect("it was just added").args.extend(lifted);
+        step
+    }
+
+    fn locate(&self) -> Place {
+        let sources = &self.program.ir.sources;
+        locate(sources, sources.places[self.place].span)
     }
 
     fn branch(&mut self, test: &Arg, then: &Block, otherwise: &Block) {
@@ -163,14 +189,40 @@ impl Assembler<'_> {
         to_end.into_iter().for_each(|jump| self.land(jump));
     }
 
-    fn repeat(&mut self, condition: &Block, test: &Arg, body: &Block) {
-        let head = self.here();
+    fn repeat(&mut self, instruction: &Instruction, condition: &Block, body: &Block) {
+        let (head, compiled) = (self.here(), self.open_scalar_loop(instruction));
+        compiled.map(|step| self.push(step));
         self.block(condition);
-        let test = self.number(test);
+        let test = self.number(&instruction.args[0]);
         let to_end = self.push(Step::JumpUnless { test, target: 0 });
         self.block(body);
         self.push(Step::Repeat { target: head });
         self.land(to_end);
+        compiled.inspect(|_| self.close_scalar_loop(instruction, None));
+    }
+
+    /// For an outermost loop that may be compiled, the step that comes before each iteration.
+    fn open_scalar_loop(&mut self, instruction: &Instruction) -> Option<Step> {
+        let opens = self.program.tiers.is_active() && self.in_scalar_loop.is_none();
+        (opens && is_scalar_loop(self.function, instruction)).then(|| {
+            self.in_scalar_loop = Some(vec![self.here()]);
+            Step::Compiled { scalar_loop: self.code.scalar_loops.len() as u32 }
+        })
+    }
+
+    fn close_scalar_loop(&mut self, instruction: &Instruction, counter: Option<Reg>) {
+        let compiled_in = |place, x| constants::is_compiled_in(self.program, place, x);
+        let emitted = scalar_loop::scalar_loop(self.function, instruction, &compiled_in);
+        let scalar_loop = ScalarLoop {
+            kernel: Kernel::scalar_loop(emitted.source, emitted.matrices.len()),
+            watch: Watch::default(),
+            numbers: emitted.numbers.iter().map(|number| self.number(number)).collect(),
+            matrices: emitted.matrices.iter().map(|&(var, written)| (self.target(var).reg, written)).collect(),
+            counter,
+            instructions: self.in_scalar_loop.take().unwrap_or_default(),
+            end: self.here(),
+        };
+        self.code.scalar_loops.push(scalar_loop);
     }
 
     fn count(&mut self, instruction: &Instruction) {
@@ -186,10 +238,13 @@ impl Assembler<'_> {
             self.push(Step::Fork { parfor });
         }
         let to_next = self.push(Step::Jump { target: 0 });
+        let compiled = self.open_scalar_loop(instruction);
         self.block(body);
         self.land(to_next);
+        compiled.map(|step| self.push(step));
         let to = self.target(*var).reg;
         self.push(Step::Next { counter, to, target: to_next + 1 });
+        compiled.inspect(|_| self.close_scalar_loop(instruction, Some(counter)));
         if parallel.is_some() {
             self.code.parfors[parfor as usize].end = self.push(Step::Join { parfor }) + 1;
         }
@@ -250,16 +305,22 @@ impl Assembler<'_> {
         std::array::from_fn(|at| self.number(&args[at]))
     }
 
-    fn double(&mut self, arg: &Arg) -> Reg {
+    /// A register that holds the number as an `Int` or a `Double`.
+    fn as_type(&mut self, arg: &Arg, ty: Ty) -> Reg {
         match *arg {
+            _ if (self.ty(arg) == Ty::Int) == (ty == Ty::Int) => self.number(arg),
             Arg::Const(Scalar::Int(x)) => self.constant((x as f64).to_bits()),
-            _ if self.ty(arg) == Ty::Int => {
-                let (to, x) = (self.code.new_number(0), self.number(arg));
-                self.push(Step::Widen { to, x });
+            _ => {
+                let to = self.code.new_number(0);
+                let step = self.convert(arg, ty, to);
+                self.push(step);
                 to
             }
-            _ => self.number(arg),
         }
+    }
+
+    fn double(&mut self, arg: &Arg) -> Reg {
+        self.as_type(arg, Ty::Double)
     }
 }
 

@@ -3,12 +3,14 @@
 use fusedml_codegen::ir::{FuncId, Merge};
 use fusedml_codegen::schedule::{Dynamic, Ty};
 use fusedml_codegen::source::PlaceId;
-use fusedml_kernel::{BinaryOp, UnaryOp};
+use fusedml_kernel::{BinaryOp, Known, UnaryOp, predict_loops};
 use fusedml_runtime::Value;
 use fusedml_runtime::fused::Operator;
 use fusedml_runtime::stats::Site;
 
 use super::builtins::Adapter;
+use super::routine::Routine;
+use crate::engine::jit::{Kernel, Watch};
 
 /// A position among a frame's numbers, values or counters; the step says which.
 pub type Reg = u32;
@@ -28,6 +30,9 @@ pub struct Code {
     pub results: Vec<Source>,
     pub tasks: Vec<Task>,
     pub parfors: Vec<Parfor>,
+    pub scalar_loops: Vec<ScalarLoop>,
+    /// What was cut out of the function, to be planned when its sizes are known.
+    pub parts: Vec<Routine>,
 }
 
 /// Numbers are unboxed: an integer as an `i64`, and a boolean as the double 0 or 1.
@@ -49,6 +54,7 @@ pub enum Step {
     Mul { to: Reg, a: Reg, b: Reg },
     AddInts { to: Reg, a: Reg, b: Reg },
     SubInts { to: Reg, a: Reg, b: Reg },
+    MulInts { to: Reg, a: Reg, b: Reg },
     Select { to: Reg, test: Reg, yes: Reg, no: Reg },
     Rows { to: Reg, matrix: Reg },
     Cols { to: Reg, matrix: Reg },
@@ -57,6 +63,7 @@ pub enum Step {
     Drop { value: Reg },
     Task { task: u32 },
     Call { task: u32, callee: FuncId },
+    CallPart { task: u32, part: u32 },
     Return,
     Jump { target: Label },
     JumpUnless { test: Reg, target: Label },
@@ -66,6 +73,8 @@ pub enum Step {
     Count { counter: Reg, from: Reg, to: Reg, step: Reg },
     /// Goes back to a loop's body with the counter's next value, if it has one.
     Next { counter: Reg, to: Reg, target: Label },
+    /// Comes before each iteration of a scalar loop, and hands the rest of it to compiled code if there is some.
+    Compiled { scalar_loop: u32 },
     /// Hands the loop that follows to workers, or else lets it run in order.
     Fork { parfor: u32 },
     /// Where a worker ends.
@@ -87,8 +96,8 @@ pub enum Action {
     Concat,
     Dynamic(Dynamic),
     Builtin(Adapter),
-    /// With the place of each term.
-    Fused(Operator, Vec<PlaceId>),
+    /// With each term's place, and its shape as far as the planner knew it.
+    Fused(Box<Operator>, Vec<(PlaceId, Known)>),
 }
 
 #[derive(Clone, Debug)]
@@ -112,6 +121,38 @@ pub struct Parfor {
     /// The step after the loop's `Join`.
     pub end: Label,
     pub carried: Vec<(Target, Merge)>,
+}
+
+pub struct ScalarLoop {
+    pub kernel: Kernel,
+    pub watch: Watch,
+    /// Where the kernel's operands lie, in its order; with each matrix, whether it is written.
+    pub numbers: Vec<Reg>,
+    pub matrices: Vec<(Reg, bool)>,
+    pub counter: Option<Reg>,
+    /// The first step of each instruction, in the kernel's order.
+    pub instructions: Vec<Label>,
+    pub end: Label,
+}
+
+impl Code {
+    /// The kernels that it is likely to need; with `any_size`, also if its matrices are not of the planned shapes.
+    pub fn kernels(&self, any_size: bool) -> Vec<Kernel> {
+        let mut kernels: Vec<_> = self.scalar_loops.iter().map(|scalar_loop| scalar_loop.kernel.clone()).collect();
+        for task in &self.tasks {
+            let Action::Fused(operator, terms) = &task.action else { continue };
+            for exact in [true, false].into_iter().take(1 + usize::from(any_size)) {
+                let known = |term| {
+                    let Known { rows, cols } = terms[term as usize].1;
+                    let [rows, cols] = [rows, cols].map(|size| size.filter(|&size| exact || size == 1));
+                    Known { rows, cols }
+                };
+                kernels
+                    .extend(predict_loops(operator.plan(), known).iter().map(|found| Kernel::cell_loop(&found.code)));
+            }
+        }
+        kernels
+    }
 }
 
 impl Target {

@@ -3,57 +3,88 @@
 mod assemble;
 mod builtins;
 mod code;
+mod constants;
 mod machine;
+mod outline;
 mod registers;
+mod routine;
+mod steps;
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use fusedml_codegen::ir::FuncId;
-use fusedml_codegen::schedule::Schedule;
 use fusedml_codegen::source::{PlaceId, Sources, Span};
-use fusedml_codegen::{Diagnostic, Diagnostics};
-use fusedml_runtime::{Context, Error, ErrorKind, Place, Result, Value};
+use fusedml_codegen::{Diagnostic, Diagnostics, Options, fusion, ir};
+use fusedml_runtime::{Context, Error, Place, Result, Value};
 
-use self::code::Code;
+use self::machine::Machine;
+use self::routine::Routine;
+use super::jit::Tiers;
 
-/// A script that is ready to run, any number of times and from any number of threads.
+/// A script that is ready to run, any number of times and from any number of threads. Each function is fused and
+/// scheduled when it is first called.
 pub struct Program {
-    sources: Sources,
-    functions: Vec<Code>,
-    entry: FuncId,
+    ir: ir::Program,
+    fusion: fusion::Options,
+    /// Whether to plan again with the sizes that a run finds.
+    replans: bool,
+    tiers: Arc<Tiers>,
+    /// One for each function of the IR.
+    routines: Vec<Routine>,
 }
 
 impl Program {
-    pub fn new(schedule: Schedule) -> Self {
-        let Schedule { sources, functions, entries } = schedule;
-        let functions = functions.values().map(|function| assemble::assemble(function, &sources)).collect();
-        Self { sources, functions, entry: entries[0] }
+    /// Takes what [`fusedml_codegen::optimized`] gave for these options.
+    pub fn new(ir: ir::Program, options: &Options, tiers: Arc<Tiers>) -> Self {
+        let routines = ir.functions.keys().map(|id| Routine::of_function(&ir, id)).collect();
+        Self { ir, fusion: options.fusion, replans: options.optimize, tiers, routines }
     }
 
-    /// Calls the first entry. Ends soon after `cancelled` is set.
+    /// Calls the first entry. Ends soon after `cancelled` is set. Cell loops are compiled only if the context's
+    /// `compiler` is set, as to this program's [`Tiers`].
     pub fn run(&self, cx: &Context, args: Vec<Value>, cancelled: &AtomicBool) -> Result<Vec<Value>> {
-        machine::Machine::new(self, cx, cancelled).call(self.entry, args).map_err(|error| {
-            if error.kind() != ErrorKind::Fault {
-                return error;
-            }
-            let callers = error.callers().into_iter();
-            let report = error.report();
-            let report = callers.fold(report, |report, caller| format!("{report}\n  {caller}"));
+        Machine::call(self, cx, cancelled, self.routine(self.ir.entries[0]), args).map_err(|error| {
+            let report = error.callers().iter().fold(error.report(), |report, caller| format!("{report}\n  {caller}"));
             error.with_report(report)
         })
     }
 
-    fn code(&self, id: FuncId) -> &Code {
-        &self.functions[id.as_u32() as usize]
+    /// The bytes of a bundle with the kernels that these programs are likely to need, on inputs of any size.
+    pub fn bundle(programs: &[Self], tiers: &Tiers) -> Result<Vec<u8>> {
+        let mut kernels = Vec::new();
+        for program in programs {
+            let mut routines: Vec<_> = program.ir.callees_first().into_iter().map(|id| program.routine(id)).collect();
+            while let Some(routine) = routines.pop() {
+                let code = routine.general(program, Context::shared());
+                kernels.extend(code.kernels(true));
+                routines.extend(&code.parts);
+            }
+        }
+        tiers.bundle(kernels)
+    }
+
+    fn routine(&self, id: ir::FuncId) -> &Routine {
+        &self.routines[id.as_u32() as usize]
     }
 
     /// Adds a place, and the calls that it was inlined through, to an error's trace.
     fn trace(&self, mut error: Error, place: PlaceId) -> Error {
+        let sources = &self.ir.sources;
         if error.trace().is_empty() {
-            let report = Diagnostic::error(self.sources.places[place].span, error.message()).render(&self.sources);
+            let report = Diagnostic::error(sources.places[place].span, error.message()).render(sources);
             error = error.with_report(report);
         }
-        self.sources.call_chain(place).fold(error, |error, span| error.at(locate(&self.sources, span)))
+        sources.call_chain(place).fold(error, |error, span| error.at(locate(sources, span)))
+    }
+}
+
+pub fn type_of(value: &Value) -> ir::Type {
+    match value {
+        Value::Null => ir::Type::Any,
+        Value::Scalar(x) => x.ty().into(),
+        Value::Matrix(_) => ir::Type::Matrix,
+        Value::Frame(_) => ir::Type::Frame,
+        Value::List(_) => ir::Type::List,
     }
 }
 

@@ -21,8 +21,7 @@ pub struct Toolchain<'a> {
 }
 
 impl<'a> Toolchain<'a> {
-    pub fn new(cache: &Path, target: Option<&'a str>) -> Result<Self, String> {
-        let folder = cache.join("runtime");
+    pub fn new(folder: PathBuf, target: Option<&'a str>) -> Result<Self, String> {
         fs::create_dir_all(&folder).map_err(cannot("make", &folder))?;
         Ok(Self { folder, target })
     }

@@ -26,6 +26,9 @@ pub struct Args {
     /// What to make
     #[arg(long, value_name = "KIND", default_value = "exe")]
     emit: Emit,
+    /// The scripts after the first, for a bundle.
+    #[arg(long, hide = true)]
+    also: Vec<PathBuf>,
     /// With `--emit rust`: write nothing, and fail if OUT is out of date
     #[arg(long, requires = "output", requires = "emit")]
     check: bool,
@@ -54,6 +57,8 @@ enum Emit {
     Rust,
     /// A cargo package, with a copy of the runtime
     Crate,
+    /// The compiled kernels of one or more scripts, for `run --bundle`
+    Bundle,
 }
 
 fn parse_path(text: &str) -> Result<String, String> {
@@ -64,16 +69,38 @@ impl Args {
     /// Why these options cannot go together, if they cannot.
     pub fn conflict(&self) -> Option<&'static str> {
         let rules = [
+            (
+                !self.also.is_empty() && self.emit != Emit::Bundle,
+                "expected NAME=VALUE; only a bundle takes several scripts",
+            ),
             (self.check && self.emit != Emit::Rust, "--check needs --emit rust"),
             (self.runtime_path != "fusedml_runtime" && self.emit != Emit::Rust, "--runtime-path needs --emit rust"),
             (self.target.is_some() && self.emit != Emit::Exe, "--target needs --emit exe"),
-            (self.functions && self.emit == Emit::Exe, "--functions needs --emit rust or --emit crate"),
+            (
+                self.functions && matches!(self.emit, Emit::Exe | Emit::Bundle),
+                "--functions needs --emit rust or --emit crate",
+            ),
         ];
         rules.into_iter().find_map(|(broken, message)| broken.then_some(message))
     }
 }
 
 pub fn run(source: &Source, args: &Args) -> Result<()> {
+    let stem = source.script.path.file_stem().unwrap_or_default();
+    let output = args
+        .output
+        .clone()
+        .unwrap_or_else(|| Path::new(stem).with_added_extension(if args.emit == Emit::Bundle { "bundle" } else { "" }));
+    let is_output =
+        |script| fs::canonicalize(script).is_ok_and(|script| fs::canonicalize(&output).is_ok_and(|it| it == script));
+    if args.also.iter().chain([&source.script.path]).any(is_output) {
+        bail!("the output would replace the script; choose another with -o");
+    }
+    if args.emit == Emit::Bundle {
+        let others = args.also.iter().map(|path| source.sibling(path.clone()));
+        let bundle = crate::run::bundle(&[source.clone()].into_iter().chain(others).collect::<Vec<_>>())?;
+        return Ok(fs::write(&output, bundle).map_err(cannot("write", &output))?);
+    }
     let script = source.script()?;
     let functions = args.functions || args.emit != Emit::Exe && only_defines_functions(&script);
     let (entry, interface) = match functions {
@@ -92,13 +119,6 @@ pub fn run(source: &Source, args: &Args) -> Result<()> {
     if args.parquet || features.contains(&"io") && rust.contains("parquet") {
         features.push("parquet");
     }
-    let stem = source.script.path.file_stem().unwrap_or_default();
-    let output = args.output.clone().unwrap_or_else(|| stem.into());
-    if fs::canonicalize(&output)
-        .is_ok_and(|output| fs::canonicalize(&source.script.path).is_ok_and(|script| script == output))
-    {
-        bail!("the output would replace the script; choose another with -o");
-    }
     match args.emit {
         Emit::Rust if args.output.is_none() => crate::print(&rust)?,
         Emit::Rust if args.check => check(&output, &rust)?,
@@ -112,16 +132,18 @@ pub fn run(source: &Source, args: &Args) -> Result<()> {
             }
             Runtime::find().write_package(&output, &package_name(&stem.to_string_lossy()), &features, (file, &rust))?;
         }
-        Emit::Exe => {
+        Emit::Exe | Emit::Bundle => {
             let output = if args.output.is_some() { output } else { with_suffix(output, args.target.as_deref()) };
-            Toolchain::new(&cache_folder()?, args.target.as_deref())?.build(&rust, &features, &output)?;
+            Toolchain::new(runtime_folder(&crate::cache::private_folder()?), args.target.as_deref())?
+                .build(&rust, &features, &output)?;
         }
     }
     Ok(())
 }
 
-fn cache_folder() -> Result<PathBuf> {
-    Ok(std::env::var_os("FUSEDML_CACHE_DIR").unwrap_or("/root/.cache/fusedml".into()).into())
+/// The folder in the cache where the runtime is built.
+pub fn runtime_folder(cache: &Path) -> PathBuf {
+    cache.join("fusedml-runtime-build")
 }
 
 fn only_defines_functions(script: &Script) -> bool {
