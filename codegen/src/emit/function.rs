@@ -58,7 +58,7 @@ impl Emitter<'_> {
             id,
             unwritten_result: self.writes_result_of(id).then(|| function.results[0]),
             uses_context: false,
-            names: self.local_names.clone(),
+            names: Names::default(),
             idents: SecondaryMap::new(),
             holders: FxHashMap::default(),
             waiting: Vec::new(),
@@ -204,7 +204,8 @@ impl FunctionEmitter<'_, '_> {
         let types = || carried.iter().map(|&(var, _)| self.function.vars[var].ty);
         let unboxed = types().zip(&merged).map(|(ty, value)| self.module.unbox(quote!(#value), ty, &quote!(?)));
         let unboxed: Vec<_> = unboxed.collect();
-        let (cx, place, share) = (self.context(), self.module.place(instruction.place), self.names.fresh("iterations"));
+        let (cx, place, share) =
+            (self.context(), self.module.place(instruction.place), self.local(|names| names.fresh("iterations")));
         self.push(quote! {
             let [#(#merged),*] = parallel_for(#cx, (#place), #values, [#((#boxed, #merges)),*], |#share, [#(#merged),*]| {
                 #(let mut #names = #unboxed;)*
@@ -235,14 +236,12 @@ impl FunctionEmitter<'_, '_> {
         let name = match &self.function.vars[var].name {
             None => self.temporary(),
             Some(name) => {
-                let holders = self.holders.entry(spell(name)).or_default();
+                let mut holders = self.holders.remove(&spell(name)).unwrap_or_default();
                 let free = holders.iter().position(|&(_, holder)| after > 0 && self.locals.usage[holder].last <= after);
-                let at = free.unwrap_or(holders.len());
-                if free.is_none() {
-                    holders.push((self.names.fresh(name), var));
-                }
-                holders[at].1 = var;
-                holders[at].0.clone()
+                let local = free.map_or_else(|| self.local(|names| names.fresh(name)), |at| holders.remove(at).0);
+                holders.insert(free.unwrap_or(holders.len()), (local.clone(), var));
+                self.holders.insert(spell(name), holders);
+                local
             }
         };
         self.idents[var] = Some(name.clone());
@@ -261,7 +260,13 @@ impl FunctionEmitter<'_, '_> {
     }
 
     pub fn temporary(&mut self) -> Ident {
-        self.names.numbered("t", 1)
+        self.local(|names| names.numbered("t", 1))
+    }
+
+    /// The first of the candidates that no item has.
+    fn local(&mut self, mut candidate: impl FnMut(&mut Names) -> Ident) -> Ident {
+        let mut candidates = std::iter::repeat_with(|| candidate(&mut self.names));
+        candidates.find(|name| self.module.keep_for_locals(name)).expect("candidates never end")
     }
 
     pub fn context(&mut self) -> TokenStream {

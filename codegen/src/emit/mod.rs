@@ -133,11 +133,10 @@ struct Emitter<'a> {
     /// Whether kernels that run once get compiled loops too.
     is_small: bool,
     calls: Calls,
-    /// The names of items, and those of DML's variables, which no item may take.
+    /// The names of items and of locals, which would hide one another.
     names: Names,
+    /// Those of `names` that are kept for locals.
     variables: BTreeSet<String>,
-    /// The names that no local may take.
-    local_names: Names,
     functions: FxHashMap<FuncId, Ident>,
     exports: Vec<Ident>,
     source_names: FxHashMap<(String, Option<String>), Ident>,
@@ -165,7 +164,6 @@ impl<'a> Emitter<'a> {
             calls: Calls::of(schedule, generic),
             names: Names::default(),
             variables: variables.filter_map(|var| var.name.as_deref()).map(names::spell).collect(),
-            local_names: Names::default(),
             functions: FxHashMap::default(),
             exports: Vec::new(),
             source_names: FxHashMap::default(),
@@ -235,12 +233,19 @@ impl<'a> Emitter<'a> {
                 (true, true) => self.names.fresh(&format!("{}_body", schedule.functions[id].name)),
                 (false, _) => self.names.fresh(&schedule.functions[id].name),
             };
-            if !schedule.entries.contains(&id) || self.generic {
-                self.local_names.reserve(&name.to_string());
-            }
             self.functions.insert(id, name);
         }
         public
+    }
+
+    /// Keeps a name for locals, unless an item has it.
+    fn keep_for_locals(&mut self, name: &Ident) -> bool {
+        let name = name.to_string();
+        if !self.names.has(&name) {
+            self.names.reserve(&name);
+            self.variables.insert(name.clone());
+        }
+        self.variables.contains(&name)
     }
 
     fn main(&mut self, defaults: &[(String, String)], skip_zeros: bool) -> TokenStream {
