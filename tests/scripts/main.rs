@@ -6,6 +6,7 @@ mod case;
 mod conformance;
 mod explain;
 mod files;
+mod language;
 mod output;
 mod random;
 
