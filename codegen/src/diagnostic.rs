@@ -34,10 +34,6 @@ impl Diagnostic {
         Self { severity: Severity::Error, message: message.into(), span: span.into(), notes: Vec::new() }
     }
 
-    pub fn warning(span: impl Into<Option<Span>>, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, ..Self::error(span, message) }
-    }
-
     pub fn note(mut self, note: impl Into<String>) -> Self {
         self.notes.push(note.into());
         self

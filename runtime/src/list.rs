@@ -59,7 +59,21 @@ impl List {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// `append(L, entry)`, in amortised constant time unless the list is shared.
+    /// `append(L, entry)`. A list of one entry adds that entry, with its name.
+    pub fn append(&mut self, entry: &Value) -> Result<()> {
+        let (entry, name) = match entry {
+            Value::List(single) if single.len() == 1 => (&single.entries()[0], single.name(0)),
+            _ => (entry, None),
+        };
+        if name.is_some() {
+            let list = Arc::make_mut(&mut self.0);
+            list.names.resize(list.entries.len(), None);
+            list.names.push(name.cloned());
+        }
+        self.push(entry.clone())
+    }
+
+    /// Adds an entry, in amortised constant time unless the list is shared.
     pub fn push(&mut self, entry: Value) -> Result<()> {
         let list = Arc::make_mut(&mut self.0);
         list.depth = depth_with(list.depth, &entry)?;

@@ -53,6 +53,13 @@ fn errors_name_the_place_and_the_cause() {
 }
 
 #[test]
+fn what_systemds_finds_late_is_a_warning_in_a_function() {
+    let program = check("f = function() { x = lineage(1)\n x = order(by=1) }").unwrap();
+    let warnings: Vec<_> = program.warnings.iter().map(|warning| warning.render(&program.sources)).collect();
+    assert!(matches!(&warnings[..], [a, b] if a.contains("leaves out") && b.contains("s.dml:2:6")), "{warnings:?}");
+}
+
+#[test]
 fn byte_order_marks_and_carriage_returns_are_white_space() {
     assert_refused("\u{feff}a = 1 # one\r\nb = a\r\nc = d\r\n", &["s.dml:3:5"]);
 }

@@ -45,7 +45,8 @@ fn execute(Cli { command, mut common }: Cli) -> Result<ExitCode> {
         Command::Check { script } => {
             let source = Source { script, common };
             let options = fusedml_codegen::Options { late_arguments: true, ..source.options() };
-            fusedml_codegen::check(source.script()?, &mut source.loader(), &options).map_err(refusal)?;
+            let program = fusedml_codegen::check(source.script()?, &mut source.loader(), &options).map_err(refusal)?;
+            program.warnings.iter().for_each(|warning| eprintln!("{}\n", warning.render(&program.sources)));
         }
         Command::Cache { action } => cache::run(action)?,
         Command::Completions { shell } => {

@@ -19,7 +19,7 @@ macro_rules! control_builtins {
                 -> (List) Pure;
             /// One of those, and whether it was given.
             "__eval_argument" => eval::argument("arguments": List, "position": Int) -> (Any, Bool) Pure;
-            "__eval_unknown" => eval::unknown("function": Str) -> () Ordered;
+            "__eval_check" => eval::check("function": Str, "known": Bool) -> () Ordered;
         }
     };
 }

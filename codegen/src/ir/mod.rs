@@ -37,6 +37,8 @@ pub struct Program {
     pub functions: PrimaryMap<FuncId, Function>,
     /// The functions that are called from outside: a script's top level, or those that become Rust functions.
     pub entries: Vec<FuncId>,
+    /// Mistakes that become errors only if the program reaches them.
+    pub warnings: Vec<crate::Diagnostic>,
     /// What the optimiser did, in order.
     pub remarks: Vec<Remark>,
 }

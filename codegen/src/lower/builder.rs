@@ -3,6 +3,7 @@
 use std::mem::{replace, take};
 use std::rc::Rc;
 
+use cranelift_entity::EntityRef;
 use fusedml_kernel::Scalar;
 use rustc_hash::FxHashMap;
 
@@ -12,7 +13,7 @@ use super::{Lowering, Result, expression};
 use crate::ir::{FuncId, Function, NodeId, Op, RegionId, Stamp, Type, ValueId};
 use crate::source::{FileId, Span};
 use crate::syntax::Name;
-use crate::{Diagnostic, builtins};
+use crate::{Diagnostic, Severity, builtins};
 
 pub struct Builder<'a, 'b> {
     pub program: &'a mut Lowering<'b>,
@@ -69,6 +70,10 @@ impl<'a, 'b> Builder<'a, 'b> {
         self.program.functions[self.id] = self.f;
     }
 
+    pub fn is_in_main_script(&self) -> bool {
+        self.file.index() == 0
+    }
+
     pub fn node(&mut self, op: Op, args: &[ValueId], span: Span) -> NodeId {
         self.f.append(self.region, op, args, self.program.modules.place(span))
     }
@@ -110,11 +115,12 @@ impl<'a, 'b> Builder<'a, 'b> {
 
     /// An error that SystemDS finds only when it gets here. In a function it waits until then, so that the rest of
     /// the file stays usable.
-    pub fn fail(&mut self, message: String, span: Span) -> Result<ValueId> {
+    pub fn fail(&mut self, error: Diagnostic, span: Span) -> Result<ValueId> {
         if !self.in_function {
-            return Err(Diagnostic::error(span, message));
+            return Err(error);
         }
-        self.stop(&message, span);
+        self.stop(&error.message, span);
+        self.program.warnings.push(Diagnostic { severity: Severity::Warning, ..error }.note("this fails if it runs"));
         Ok(self.unreachable(span))
     }
 
@@ -228,7 +234,8 @@ impl<'a, 'b> Builder<'a, 'b> {
     /// Converts a value as a call does. A number serves as a 1 x 1 matrix, and the other way round.
     pub fn coerce(&mut self, value: ValueId, to: Type, span: Span) -> Result<ValueId> {
         let from = self.f.ty(value);
-        if from.fits(to) {
+        // An integer that comes from a call may yet turn out to be another number: see `Builder::result`.
+        if from.fits(to) && (to != Type::Int || self.f.stamp(value).constant.is_some()) {
             Ok(value)
         } else if from == Type::Any || (from.is_scalar() && to.is_scalar()) {
             Ok(self.emit(Op::Coerce(to), &[value], span))

@@ -65,7 +65,7 @@ impl Builder<'_, '_> {
         let text = &*name.text;
         if let Some((_, reason)) = LEFT_OUT.iter().find(|(names, _)| names.contains(&text)) {
             let message = format!("fusedml leaves out SystemDS's builtin `{text}`: {reason}");
-            return Ok(vec![self.fail(message, name.span)?; wanted]);
+            return Ok(vec![self.fail(Diagnostic::error(name.span, message), name.span)?; wanted]);
         }
         let error = Diagnostic::error(name.span, format!("there is no function `{text}`"));
         if library::systemds_names().any(|known| known == text) {
@@ -130,7 +130,7 @@ impl Builder<'_, '_> {
                 (None, Some(default)) => self.constant(default.clone(), span),
                 (None, None) if is_optional => self.null(span),
                 (None, None) if builtin.is("print") => self.constant("", span),
-                (None, None) => return Err(missing(name, param.name, &params, span)),
+                (None, None) => self.fail(missing(name, param.name, &params, span), span)?,
             });
         }
         values.extend(rest.iter().map(|given| given.value));

@@ -89,42 +89,46 @@ impl Builder<'_, '_> {
         });
         let args = self.row_value("list", args, span);
         let node = self.node(Op::Call(id), &[name, args], span);
-        self.f.add_result(node, Stamp::of(result))
+        let [value, is_known] = [result, Type::Bool].map(|ty| self.f.add_result(node, Stamp::of(ty)));
+        self.row("__eval_check", &[name, is_known], span);
+        value
     }
 
     fn dispatcher(mut self, result: Type, callees: &BTreeMap<Rc<str>, Callee>, span: Span) -> Result<()> {
         let [name, args] = [Type::Str, Type::List].map(|ty| self.f.add_param(self.f.body, Stamp::of(ty)));
         let callees: Vec<_> = callees.iter().collect();
-        let value = self.search(result, [name, args], &callees, span)?;
-        let value = self.coerce(value, result, span)?;
-        self.finish(vec![value]);
+        let results = self.search(result, [name, args], &callees, span)?;
+        self.finish(results);
         Ok(())
     }
 
-    /// A binary search, so that the branches nest no deeper than a logarithm.
+    /// A binary search, so that the branches nest no deeper than a logarithm. Gives the result, and whether the name
+    /// is known, which the caller checks so that the error names its place.
     fn search(
         &mut self,
         result: Type,
         params: [ValueId; 2],
         callees: &[(&Rc<str>, &Callee)],
         span: Span,
-    ) -> Result<ValueId> {
+    ) -> Result<Vec<ValueId>> {
         let [name, args] = params;
         let (low, high) = callees.split_at(callees.len() / 2);
         let Some(&(pivot, callee)) = high.first() else {
-            self.row("__eval_unknown", &[name], span);
-            return Ok(self.null(span));
+            let nothing = if result == Type::List { args } else { self.zero_matrix(span) };
+            return Ok(vec![nothing, self.constant(false, span)]);
         };
         let label = self.constant(&**pivot, span);
         let test = self.binary(if low.is_empty() { BinaryOp::Eq } else { BinaryOp::Lt }, name, label, span)?;
-        let chosen = self.choose(test, span, |builder, holds| {
-            Ok(vec![match (low.is_empty(), holds) {
-                (true, true) => builder.dispatch(result, callee, label, args)?,
-                (true, false) => builder.search(result, params, &[], span)?,
-                (false, _) => builder.search(result, params, if holds { low } else { high }, span)?,
-            }])
-        })?;
-        Ok(chosen[0])
+        self.choose(test, span, |builder, holds| match (low.is_empty(), holds) {
+            (true, true) => Ok(vec![builder.dispatch(result, callee, label, args)?, builder.constant(true, span)]),
+            (true, false) => builder.search(result, params, &[], span),
+            (false, _) => builder.search(result, params, if holds { low } else { high }, span),
+        })
+    }
+
+    fn zero_matrix(&mut self, span: Span) -> ValueId {
+        let zero = self.constant(0.0, span);
+        self.row_value("as.matrix", &[zero], span)
     }
 
     fn dispatch(&mut self, result: Type, callee: &Callee, name: ValueId, args: ValueId) -> Result<ValueId> {
@@ -157,7 +161,6 @@ impl Builder<'_, '_> {
             let pairs: Vec<_> = names.zip(results).flat_map(|(name, value)| [name, value]).collect();
             return Ok(self.row_value("__named_list", &pairs, span));
         }
-        let value = results.first().copied().unwrap_or_else(|| self.constant(0.0, span));
-        Ok(self.row_value("as.matrix", &[value], span))
+        Ok(if results.is_empty() { self.zero_matrix(span) } else { self.row_value("as.matrix", &results, span) })
     }
 }

@@ -76,7 +76,10 @@ impl Builder<'_, '_> {
             match (ty, other) {
                 (Type::Matrix | Type::Frame | Type::List, Type::Str) if op == BinaryOp::Add => {
                     let hint = "`toString(X)` gives its text, and `as.scalar(X)` its one cell";
-                    return self.fail(format!("{} cannot be joined to a string: {hint}", described(ty)), span);
+                    return self.fail(
+                        Diagnostic::error(span, format!("{} cannot be joined to a string", described(ty))).note(hint),
+                        span,
+                    );
                 }
                 (Type::Str, _) if op == BinaryOp::Add => {}
                 (Type::Str | Type::Frame, _) if op.is_comparison() && other != Type::Matrix => {}

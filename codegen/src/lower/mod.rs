@@ -20,12 +20,12 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use cranelift_entity::PrimaryMap;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use self::builder::Builder;
 use self::liveness::Liveness;
 use self::modules::{Callee, Modules};
-use crate::ir::{FuncId, Function, Program, Stamp, Type};
+use crate::ir::{FuncId, Function, Program, Stamp, Type, ValueId, infer};
 use crate::source::{FileId, Span};
 use crate::syntax::{Name, Statement};
 use crate::{Diagnostic, Diagnostics, Entry, Loader, Options, Script};
@@ -43,20 +43,33 @@ pub fn run(script: Script, loader: &mut dyn Loader, options: &Options) -> std::r
         requested: FxHashMap::default(),
         queue: VecDeque::new(),
         eval: eval::Uses::default(),
+        has_loose_results: false,
         errors: Vec::new(),
+        warnings: Vec::new(),
     };
     let entries = lowering.program(script);
-    let Lowering { modules: Modules { sources, .. }, functions, mut errors, .. } = lowering;
+    let Lowering { modules: Modules { sources, .. }, functions, has_loose_results, mut errors, warnings, .. } =
+        lowering;
     match entries {
-        Ok(entries) if errors.is_empty() => Ok(Program { sources, functions, entries, remarks: Vec::new() }),
+        Ok(entries) if errors.is_empty() => {
+            let mut program = Program { sources, functions, entries, warnings: tidy(warnings), remarks: Vec::new() };
+            if has_loose_results {
+                infer::program(&mut program);
+            }
+            Ok(program)
+        }
         outcome => {
             errors.extend(outcome.err());
-            let mut seen = FxHashSet::default();
-            errors.retain(|error| seen.insert(error.span));
-            errors.sort_by_key(|error| error.span.map(|span| (span.file, span.start)));
-            Err(Diagnostics { sources, list: errors })
+            Err(Diagnostics { sources, list: tidy(errors) })
         }
     }
+}
+
+/// In the order of the text, and once each, though a loop or a function may be lowered several times.
+fn tidy(mut list: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    list.sort_by_key(|diagnostic| diagnostic.span.map(|span| (span.file, span.start)));
+    list.dedup_by_key(|diagnostic| diagnostic.span);
+    list
 }
 
 struct Lowering<'a> {
@@ -67,7 +80,9 @@ struct Lowering<'a> {
     requested: FxHashMap<(Span, usize), FuncId>,
     queue: VecDeque<(FuncId, Callee, usize)>,
     eval: eval::Uses,
+    has_loose_results: bool,
     errors: Vec<Diagnostic>,
+    warnings: Vec<Diagnostic>,
 }
 
 impl Lowering<'_> {
@@ -150,7 +165,7 @@ impl Builder<'_, '_> {
         self.block(body);
         let values = results.iter().map(|(name, ty)| {
             let value = if self.variables.contains_key(&name.text) {
-                self.read(name).and_then(|value| self.coerce(value, *ty, name.span))
+                self.result(name, *ty)
             } else {
                 Err(Diagnostic::error(name.span, format!("the result `{}` is never assigned", name.text)))
             };
@@ -158,5 +173,17 @@ impl Builder<'_, '_> {
         });
         let values = values.collect();
         self.finish(values);
+    }
+
+    /// An `int` result that is a double on only some paths stays one, as SystemDS's library relies on. Inference
+    /// then widens the results of its calls. A function that Rust calls keeps to its signature.
+    fn result(&mut self, name: &Name, declared: Type) -> Result<ValueId> {
+        let value = self.read(name)?;
+        let is_loose = declared == Type::Int && self.f.ty(value) == Type::Number;
+        if is_loose && !(self.program.options.entry == Entry::Functions && self.is_in_main_script()) {
+            self.program.has_loose_results = true;
+            return Ok(value);
+        }
+        self.coerce(value, declared, name.span)
     }
 }

@@ -14,7 +14,7 @@ use crate::{Diagnostic, Loader, Script, library};
 const MAX_SOURCE_DEPTH: usize = 64;
 
 /// What SystemDS's library puts before a builtin's name, for the version on matrices, scalars and frames.
-const PREFIXES: [&str; 4] = ["m_", "s_", "f_", ""];
+const PREFIXES: [&str; 4] = ["m_", "", "s_", "f_"];
 
 pub type Callee = Rc<Definition>;
 

@@ -1,7 +1,5 @@
 //! `parfor`: how each variable that outlives an iteration is merged, or why it cannot be.
 
-use cranelift_entity::EntityRef;
-
 use super::Result;
 use super::builder::Builder;
 use super::control::{Loop, Slot};
@@ -33,7 +31,7 @@ impl Builder<'_, '_> {
             let outer = before.map(|binding| self.f.ty(binding.value));
             let merge = self.merge(slot, outer, &accesses.collect::<Vec<_>>(), &flow, &lowered, checks);
             // A library's loop that cannot be proved independent still has its sequential meaning.
-            let merge = merge.or_else(|error| if self.file.index() == 0 { Err(error) } else { Ok(None) })?;
+            let merge = merge.or_else(|error| if self.is_in_main_script() { Err(error) } else { Ok(None) })?;
             merges = merges.zip(merge).map(|(mut merges, merge)| {
                 merges.extend([merge].into_iter().chain(slot.flagged.then_some(Merge::Last)));
                 merges

@@ -50,7 +50,7 @@ fn join(
             [other, ..] => bail!("a list to be joined holds matrices or frames, not {}", other.kind()),
         },
         Value::List(mut list) => {
-            rest.iter().try_for_each(|entry| list.push(entry.clone()))?;
+            rest.iter().try_for_each(|entry| list.append(entry))?;
             Ok(list.into())
         }
         other => bail!("expected a matrix, a frame or a list, found {}", other.kind()),

@@ -31,9 +31,12 @@ pub fn argument(_: &Context, arguments: &List, position: i64) -> Result<(Value, 
     Ok((value, is_given))
 }
 
-pub fn unknown(_: &Context, function: &str) -> Result<()> {
-    bail!(
-        "`eval` knows no function `{function}`; it can call the script's own functions, and library functions that a \
-         string literal or `--keep NAME` names"
-    )
+pub fn check(_: &Context, function: &str, known: bool) -> Result<()> {
+    if !known {
+        bail!(
+            "`eval` knows no function `{function}`; it can call the script's own functions, and library functions \
+             that a string literal or `--keep NAME` names"
+        );
+    }
+    Ok(())
 }

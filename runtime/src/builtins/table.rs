@@ -45,9 +45,10 @@ pub fn table(cx: &Context, a: &Value, b: &Value, rest: &[Value]) -> Result<Matri
     };
     let mut matrices = [a, b, weights].into_iter().filter_map(|x| x.matrix().ok()).filter(|x| x.shape() != (1, 1));
     let first = matrices.next();
-    if let Some((first, other)) = first.and_then(|first| Some((first, matrices.find(|x| x.shape() != first.shape())?)))
+    if let Some((first, other)) =
+        first.and_then(|first| Some((first, matrices.find(|x| x.rows() * x.cols() != first.rows() * first.cols())?)))
     {
-        bail!("table needs inputs of one shape, but got {} and {}", shape_of(first), shape_of(other));
+        bail!("table needs inputs of one length, but got {} and {}", shape_of(first), shape_of(other));
     }
     let len = first.map_or(1, |x| x.rows().saturating_mul(x.cols()));
     let (row_codes, col_codes, weights) = (entries(a)?, entries(b)?, entries(weights)?);
