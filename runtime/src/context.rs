@@ -23,7 +23,13 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { parallel_work: 1 << 17, tile_cells: 4096, sparse_density: 0.2, sparse_cells: 1 << 14, skip_zeros: false }
+        Self {
+            parallel_work: 1 << 17,
+            tile_cells: std::env::var("TILE").map_or(8192, |x| x.parse().unwrap()),
+            sparse_density: 0.2,
+            sparse_cells: 1 << 14,
+            skip_zeros: false,
+        }
     }
 }
 

@@ -27,10 +27,7 @@ impl Launch {
     /// Applies the process's limits, and makes the context of the run.
     pub fn start(&self) -> Result<Context> {
         #[cfg(feature = "threads")]
-        if let Some(threads) = self.threads {
-            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.get()).build_global();
-            pool.map_err(|cause| format!("cannot start {threads} threads: {cause}"))?;
-        }
+        crate::parallel::own_process(self.threads);
         if let Some(bytes) = self.memory {
             memory::set_limit(bytes);
         }

@@ -22,7 +22,7 @@ struct Case {
 impl Case {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let tall = if seed.is_multiple_of(16) { 300 } else { 40 };
+        let tall = if seed.is_multiple_of(8) { 300 } else { 40 };
         let sizes = [1, rng.usize(0..6), rng.usize(2..20), rng.usize(8..tall)];
         let mut case = Self {
             special: rng.u8(..3) == 0,
@@ -232,6 +232,7 @@ impl<T: Element> Stored<T> {
         let mut array = match rng.u8(..8) {
             0 => Array2::default(x.dim().f()),
             1 => Array2::default((x.nrows(), 2 * x.ncols())).slice_move(s![..;-1, ..;2]),
+            5 => Array2::default((x.nrows(), x.ncols() + 3)).slice_move(s![..;-1, 3..]),
             2..5 => return Self::Matrix(Csr::from_dense(&dense).unwrap().into()),
             _ => return Self::Matrix(dense.into()),
         };

@@ -91,38 +91,42 @@ impl<T: Element> Evaluator<T> {
     /// # Safety
     /// As for the loop's [`Entry`]; and `scratch` is valid for [`Self::scratch_cells`], apart from all else.
     pub unsafe fn run(&self, call: &LoopCall<T>, scratch: *mut T) {
-        let mut ahead = call.ahead;
-        let share =
-            if ahead.bytes == 0 { 0 } else { ahead.bytes.div_ceil(self.calls.len() * call.len.div_ceil(CHUNK).max(1)) };
         // With nothing to keep in the cache, one chunk will do.
-        let chunk = if self.calls.len() == 1 { call.len } else { CHUNK };
-        let mut done = 0;
-        while done < call.len {
-            let len = chunk.min(call.len - done);
-            let stream = |slot| {
-                // SAFETY: the slots were numbered from the loop that the caller's arrays are for.
-                let (at, step) = unsafe {
-                    match slot {
-                        Slot::Input(index) => {
-                            let input = *call.inputs.add(index);
-                            (input.at.add(done * input.step), input.step)
-                        }
-                        Slot::Constant(index) => (self.constants[index].as_ptr(), 0),
-                        Slot::Temporary(index) => (scratch.wrapping_add(index * CHUNK).cast_const(), 1),
-                        Slot::Output(index) => ((*call.outputs.add(index)).add(done).cast_const(), 1),
-                        Slot::Totals(index) => ((*call.outputs.add(index)).cast_const(), 0),
+        let (tall, wide) =
+            if self.calls.len() == 1 { (call.rows, call.len) } else { ((CHUNK / call.len.max(1)).max(1), CHUNK) };
+        let mut ahead = call.ahead;
+        let chunks = || call.rows.div_ceil(tall) * call.len.div_ceil(wide);
+        let share = if ahead.bytes == 0 { 0 } else { ahead.bytes.div_ceil(self.calls.len() * chunks()) };
+        let (mut row, mut col) = (0, 0);
+        while row < call.rows && call.len > 0 {
+            let (rows, len) = (tall.min(call.rows - row), wide.min(call.len - col));
+            let cells = |at: *mut T| Stream { at: at.cast_const(), step: 1, row_step: len as isize };
+            // SAFETY: the slots were numbered from the loop that the caller's arrays are for.
+            let stream = |slot| unsafe {
+                match slot {
+                    Slot::Input(index) => {
+                        let input = *call.inputs.add(index);
+                        Stream { at: input.at.offset(row as isize * input.row_step).add(col * input.step), ..input }
                     }
-                };
-                Stream { at, step }
+                    Slot::Constant(index) => Stream { at: self.constants[index].as_ptr(), step: 0, row_step: 0 },
+                    Slot::Temporary(index) => cells(scratch.wrapping_add(index * CHUNK)),
+                    Slot::Output(index) => cells((*call.outputs.add(index)).add(row * call.len + col)),
+                    Slot::Totals(index) => cells(*call.outputs.add(index)),
+                }
             };
             for Call { entry, inputs: [a, b, c], output } in &self.calls {
                 let (inputs, outputs) = ([stream(*a), stream(*b), stream(*c)], [stream(*output).at.cast_mut()]);
-                let call =
-                    LoopCall { len, inputs: inputs.as_ptr(), outputs: outputs.as_ptr(), ahead: ahead.take(share) };
-                // SAFETY: each stream holds `len` cells, and the output is one of the inputs or apart from them.
+                let call = LoopCall {
+                    rows,
+                    len,
+                    inputs: inputs.as_ptr(),
+                    outputs: outputs.as_ptr(),
+                    ahead: ahead.take(share),
+                };
+                // SAFETY: each stream holds the chunk, and the output is one of the inputs or apart from them.
                 unsafe { entry(&call) };
             }
-            done += len;
+            (row, col) = if col + len == call.len { (row + rows, 0) } else { (row, col + len) };
         }
     }
 }

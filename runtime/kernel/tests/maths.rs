@@ -43,8 +43,10 @@ fn samples<T: Element>(seed: u64) -> Vec<T> {
 fn on_vectors<T: Element>(step: Term, a: &[T], b: &[T]) -> Vec<T> {
     let code = CellLoop { inputs: 2, steps: vec![Term::Input(0), Term::Input(1), step], outputs: vec![(2, None)] };
     let mut out = vec![T::ZERO; a.len()];
-    let (inputs, outputs) = ([a, b].map(|cells| Stream { at: cells.as_ptr(), step: 1 }), [out.as_mut_ptr()]);
-    let call = LoopCall { len: a.len(), inputs: inputs.as_ptr(), outputs: outputs.as_ptr(), ahead: Ahead::default() };
+    let (inputs, outputs) =
+        ([a, b].map(|cells| Stream { at: cells.as_ptr(), step: 1, row_step: 0 }), [out.as_mut_ptr()]);
+    let call =
+        LoopCall { rows: 1, len: a.len(), inputs: inputs.as_ptr(), outputs: outputs.as_ptr(), ahead: Ahead::default() };
     // SAFETY: two inputs and one output of one length, and a single step needs no scratch memory.
     unsafe { (primitives().evaluator)(&code).run(&call, std::ptr::null_mut()) };
     out

@@ -72,15 +72,17 @@ impl<T: Element> Direct<T> {
         for ((&(index, is_scalar), stream), scalar) in self.inputs.iter().zip(&mut streams).zip(&mut scalars) {
             let leaf = Leaf::from(&operands[index]);
             stream.write(match leaf {
-                _ if is_scalar && leaf.shape() == (1, 1) => {
-                    Stream { at: scalar.write(Lanes([T::from_f64(leaf.first()); MAX_WIDTH])).0.as_ptr(), step: 0 }
-                }
+                _ if is_scalar && leaf.shape() == (1, 1) => Stream {
+                    at: scalar.write(Lanes([T::from_f64(leaf.first()); MAX_WIDTH])).0.as_ptr(),
+                    step: 0,
+                    row_step: 0,
+                },
                 Leaf::Dense(x)
                     if !is_scalar
                         && *shape.get_or_insert(x.shape()) == x.shape()
                         && let Some(cells) = x.as_slice() =>
                 {
-                    Stream { at: cells.as_ptr(), step: 1 }
+                    Stream { at: cells.as_ptr(), step: 1, row_step: 0 }
                 }
                 _ => return Ok(false),
             });
@@ -103,7 +105,7 @@ impl<T: Element> Direct<T> {
             {
                 results[index] = Output::Matrix(x);
                 let at = results[index].cells_mut()?.as_mut_ptr();
-                stream.write(Stream { at, step: 1 });
+                stream.write(Stream { at, step: 1, row_step: 0 });
                 at
             } else {
                 results[index] = Output::Dense(Dense::for_overwrite(rows, cols)?);
@@ -112,7 +114,7 @@ impl<T: Element> Direct<T> {
         }
 
         let (len, ahead) = (rows * cols, Ahead::default());
-        let call = LoopCall { len, inputs: streams.as_ptr().cast(), outputs: outputs.as_ptr().cast(), ahead };
+        let call = LoopCall { rows: 1, len, inputs: streams.as_ptr().cast(), outputs: outputs.as_ptr().cast(), ahead };
         if self.kernel.is_compiled() || (self.kernel.is_settled() && self.kernel.scratch_cells() == 0) {
             // SAFETY: there is a stream for each input of the loop and a target for each output, all of `len` cells.
             unsafe { self.kernel.run(&call, std::ptr::null_mut()) };

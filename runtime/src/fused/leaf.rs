@@ -46,6 +46,7 @@ impl<'a, T: Element> Leaf<'a, T> {
         match self {
             Self::Scalar(_) => Form::Scalar,
             Self::Dense(x) if x.as_slice().is_some() => Form::Packed,
+            Self::Dense(x) if x.as_rows().is_some() => Form::Rows,
             Self::Dense(_) => Form::Strided,
             Self::Sparse(_) => Form::Sparse(None),
         }

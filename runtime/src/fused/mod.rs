@@ -3,12 +3,15 @@
 mod absent;
 mod call;
 mod direct;
+mod feeder;
 mod leaf;
 mod lent;
 mod loops;
 mod operand;
 mod operator;
+mod prefetch;
 mod proof;
+mod right;
 mod sparse;
 mod staged;
 mod stages;

@@ -17,7 +17,7 @@ pub struct Staged<T: Element> {
     /// For each result that accumulates: its fold, and its cells unless it is a scalar.
     pub totals: Vec<Option<(Fold, usize)>>,
     /// The cells of one row: in all dense tiles, and in scratch buffers alone.
-    row_cells: usize,
+    pub row_cells: usize,
     scratch_cells: usize,
     /// The fewest rows with which the primitives run at full speed.
     least_rows: usize,
@@ -26,7 +26,8 @@ pub struct Staged<T: Element> {
 impl<T: Element> Staged<T> {
     pub fn new(graph: &Graph, pass: &Pass, forms: &[Form], sparsity: &Sparsity, loops: &Loops<T>) -> Self {
         let program = bind::lower(graph, pass, forms, sparsity);
-        let in_place = program.tiles.iter().filter(|tile| matches!(tile.home, Home::Leaf(_) | Home::Result(_)));
+        let in_place =
+            program.tiles.iter().filter(|tile| matches!(tile.home, Home::Leaf(_) | Home::Rows(_) | Home::Result(_)));
         let scratch_cells = program.scratch.iter().copied().map(width).sum();
         let mut staged = Self {
             forms: forms.to_vec(),
@@ -97,9 +98,10 @@ impl<T: Element> Staged<T> {
         if self.program.stages.len() == 1 && self.least_rows == 1 && self.costs[0].0 == Domain::Dense(1) {
             return settings.tile_cells.max(1);
         }
-        let for_first_cache = settings.tile_cells / self.row_cells.max(1);
-        let most = (settings.tile_cells * self.least_rows / 2 / self.scratch_cells.max(1)).max(self.least_rows / 16);
-        let rows = for_first_cache.max(self.least_rows.min(most).min(settings.tile_cells)).max(1);
+        let (cells, scratch) = (settings.tile_cells, self.scratch_cells.max(1));
+        // Scratch memory stays in the second cache, unless a product would then have too few rows for its registers.
+        let most = (12 * cells / scratch).max(if self.least_rows > 16 { (512 * cells / scratch).min(24) } else { 1 });
+        let rows = (cells / self.row_cells.max(1)).max(self.least_rows.min(most).min(cells)).max(1);
         if rows > 8 { rows / 8 * 8 } else { rows }
     }
 }

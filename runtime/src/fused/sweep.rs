@@ -9,12 +9,13 @@ use fusedml_kernel::bind::{Domain, Graph, Home, Kind, Pass};
 use fusedml_kernel::tile::{Strided, primitives};
 use smallvec::SmallVec;
 
+use super::feeder::{Feeder, Targets};
 use super::leaf::Leaf;
 use super::proof::Driver;
+use super::right::Right;
 use super::staged::Staged;
-use super::stages::{Feeder, Right, Targets};
 use super::totals::Total;
-use super::{Output, loops, sparse};
+use super::{Output, loops, prefetch, sparse};
 use crate::matrix::Buffer;
 use crate::{Context, Csr, Dense, Element, Matrix, Result, parallel};
 
@@ -25,6 +26,11 @@ const ADDITIONS_PER_OPERATION: usize = 4;
 const WORK_PER_TOTAL_CELL: usize = 16 * 16;
 /// The cells that the totals of all blocks may hold, unless two blocks need more.
 const TOTAL_CELLS: usize = 1 << 22;
+
+thread_local! {
+    /// Passes take their blocks forward and backward in turn, so that each starts with what is still in the cache.
+    static TURN: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
 
 pub type Results<T> = SmallVec<[Output<T>; 2]>;
 /// What some rows add to the results that accumulate.
@@ -57,12 +63,21 @@ impl<'a, T: Element> Sweep<'a, T> {
     pub fn run(&self, mut results: Results<T>, overwritten: &[(usize, usize)]) -> Result<Results<T>> {
         let rights = self.begin(&mut results)?;
         let targets = Targets::new(self, &mut results, overwritten)?;
-        let feed = |rows| Feeder::new(self, &targets, &rights).feed(rows);
+        let prefetches = prefetch::plan(self.staged);
+        let feed = |rows| Feeder::new(self, &targets, &rights, &prefetches).feed(rows);
         let (rows, work) = (self.staged.program.rows, self.work_above(self.staged.program.rows));
         let partial = match self.block_count(work) {
             1 => feed(0..rows)?,
             count => {
-                let partials = parallel::map(self.cx, work / ADDITIONS_PER_OPERATION, self.blocks(count, work), feed);
+                let backward = TURN.replace(!TURN.get()) && std::env::var_os("NOFLIP").is_none();
+                let mut blocks = self.blocks(count, work);
+                if backward {
+                    blocks.reverse();
+                }
+                let mut partials = parallel::map(self.cx, work / ADDITIONS_PER_OPERATION, blocks, feed);
+                if backward {
+                    partials.reverse();
+                }
                 partials.into_iter().reduce(|a, b| Ok(merge(a?, b?))).expect("there are blocks")?
             }
         };
@@ -146,7 +161,7 @@ impl<'a, T: Element> Sweep<'a, T> {
         for stage in &program.stages {
             if let Kind::Product(leaf) = stage.kind {
                 let [from, to] = [stage.inputs[0], stage.outputs[0]].map(|tile| program.tiles[tile].domain);
-                rights.push(Right::new(self.cx, self.leaves[leaf], from, to)?);
+                rights.push(Right::new(self.cx, self.leaves[leaf], self.pass.rows, from, to)?);
             }
         }
         let loops = program.stages.iter().zip(&staged.costs).filter_map(|(stage, cost)| match stage.kind {

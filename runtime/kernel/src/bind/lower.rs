@@ -5,10 +5,14 @@ use std::collections::HashMap;
 
 use super::{Domain, Graph, Home, Kind, NodeId, Op, Pass, Program, Stage, Tile, TileId};
 use crate::plan::{Literal, Term, TermId};
+use crate::simd::MAX_WIDTH;
 use crate::{Axis, BinaryOp, CellLoop, Fold};
 
 /// A longer loop spills its registers and slows rustc.
 const LONGEST_LOOP: usize = 96;
+/// From this width a loop goes row by row, and so reads broadcast and sliced operands in place. Narrower rows would
+/// waste too much of their last vector, so those operands are copied to the shape of the tile.
+const WIDE: usize = 64;
 
 /// How a leaf is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +20,8 @@ pub enum Form {
     Scalar,
     /// Dense, in row-major order with no gaps.
     Packed,
+    /// Dense, with no gaps inside a row.
+    Rows,
     Strided,
     /// With the driver that is its pattern, if the pass goes over its rows.
     Sparse(Option<usize>),
@@ -61,8 +67,7 @@ enum What {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Given {
-    Leaf(usize),
-    Scalar(usize),
+    At(Home),
     Literal(Literal),
 }
 
@@ -130,8 +135,8 @@ impl Lowering<'_> {
         };
         match (self.forms[leaf], domain) {
             (Form::Scalar, _) => self.stage(Kind::Repeat(leaf), &[], domain, id),
-            (Form::Strided, Domain::Dense(_)) => self.stage(Kind::Load(leaf), &[], domain, id),
-            _ if domain == self.domain(id) => self.add(What::Given(Given::Leaf(leaf)), &[], domain, id),
+            (Form::Rows | Form::Strided, Domain::Dense(_)) => self.stage(Kind::Load(leaf), &[], domain, id),
+            _ if domain == self.domain(id) => self.add(What::Given(Given::At(Home::Leaf(leaf))), &[], domain, id),
             (_, Domain::Stored(_)) => self.stage(Kind::Lookup(leaf), &[], domain, id),
             (_, Domain::Dense(_)) => self.scattered(id),
         }
@@ -145,9 +150,16 @@ impl Lowering<'_> {
     /// An operand of the cell-wise node `user`, broadcast to its shape.
     fn broadcast(&mut self, id: NodeId, user: NodeId, domain: Domain) -> TileId {
         let (node, user) = (self.graph[id], self.graph[user]);
+        let is_wide = matches!(domain, Domain::Dense(WIDE..));
+        let has_rows = |leaf: usize| {
+            self.forms[leaf] == Form::Rows || (self.forms[leaf] == Form::Packed && node.rows != user.rows)
+        };
         match (node.op, self.leaf(id)) {
             (Op::Fill(value), None) => self.scalar(value),
             (_, Some(_)) if node.shape() == (1, 1) => self.scalar(id),
+            (_, Some(leaf)) if is_wide && node.cols == user.cols && has_rows(leaf) => {
+                self.add(What::Given(Given::At(Home::Rows(leaf))), &[], domain, id)
+            }
             _ if node.shape() == user.shape() => self.tile(id, domain),
             (_, Some(leaf)) if node.rows != user.rows => {
                 let kind = if matches!(domain, Domain::Dense(_)) { Kind::Repeat(leaf) } else { Kind::Lookup(leaf) };
@@ -155,7 +167,7 @@ impl Lowering<'_> {
             }
             _ => {
                 let column = self.dense(id);
-                self.stage(Kind::Spread, &[column], domain, id)
+                self.stage(Kind::Spread, &[column], if is_wide { Domain::Dense(MAX_WIDTH) } else { domain }, id)
             }
         }
     }
@@ -163,7 +175,7 @@ impl Lowering<'_> {
     fn scalar(&mut self, id: NodeId) -> TileId {
         let given = match self.graph[id].op {
             Op::Literal(x) => Given::Literal(x),
-            _ => Given::Scalar(self.whole(id)),
+            _ => Given::At(Home::Scalar(self.whole(id))),
         };
         self.add(What::Given(given), &[], Domain::Dense(1), id)
     }
@@ -289,8 +301,7 @@ impl<'a> Grouping<'a> {
 
     fn tile(&mut self, id: TileId) -> TileId {
         let home = match self.defs[id].what {
-            What::Given(Given::Leaf(leaf)) => Home::Leaf(leaf),
-            What::Given(Given::Scalar(leaf)) => Home::Scalar(leaf),
+            What::Given(Given::At(home)) => home,
             _ => self.result(id).map_or(Home::Scratch(0), Home::Result),
         };
         *self.tiles.entry(id).or_insert_with(|| {

@@ -15,12 +15,13 @@ pub enum Domain {
     Stored(usize),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Home {
     /// Read in place. Here and below, a leaf is a position in [`Pass::leaves`](super::Pass::leaves).
     Leaf(usize),
-    /// One value for every cell, which only a loop can read.
+    /// Only a loop can read these two: one value for every cell, and rows with gaps between them or one for all.
     Scalar(usize),
+    Rows(usize),
     Scratch(usize),
     /// Written straight into this result of the pass.
     Result(usize),
@@ -44,7 +45,7 @@ pub enum Kind {
     Lookup(usize),
     /// Generates rows of this `Seq` node.
     Seq(NodeId),
-    /// Broadcasts a column.
+    /// Broadcasts a column. For a wide loop it fills just one vector in each row.
     Spread,
     /// From a pattern to dense rows, and back.
     Scatter,
@@ -100,6 +101,15 @@ impl Program {
         }
         let mut free: Vec<usize> = Vec::new();
         for (at, stage) in self.stages.iter().enumerate() {
+            let dying = stage.inputs.iter().filter(|&&id| last_use[id] == at);
+            let mut dying: Vec<_> = dying
+                .filter_map(|&id| if let Home::Scratch(slot) = self.tiles[id].home { Some(slot) } else { None })
+                .collect();
+            dying.dedup();
+            // A loop reads each cell before it writes it.
+            if matches!(stage.kind, Kind::Loop(_)) {
+                free.append(&mut dying);
+            }
             for &id in &stage.outputs {
                 let Tile { domain, home: Home::Scratch(slot) } = &mut self.tiles[id] else { continue };
                 let reusable =
@@ -109,13 +119,7 @@ impl Program {
                     self.scratch.push(*domain);
                 }
             }
-            for &id in stage.inputs.iter().filter(|&&id| last_use[id] == at) {
-                if let Home::Scratch(slot) = self.tiles[id].home
-                    && !free.contains(&slot)
-                {
-                    free.push(slot);
-                }
-            }
+            free.append(&mut dying);
         }
     }
 
@@ -147,7 +151,8 @@ impl Program {
         let Some(first @ Domain::Dense(width)) = domains.next() else { return };
         let is_loop =
             |stage: &Stage| matches!(stage.kind, Kind::Loop(_)) && stage.totals.iter().all(|total| total.1 == first);
-        if domains.all(|domain| domain == first) && self.stages.iter().all(is_loop) {
+        let has_rows = self.tiles.iter().any(|tile| matches!(tile.home, Home::Rows(_)));
+        if !has_rows && domains.all(|domain| domain == first) && self.stages.iter().all(is_loop) {
             self.rows *= width;
             self.tiles.iter_mut().for_each(|tile| tile.domain = Domain::Dense(1));
             self.scratch.fill(Domain::Dense(1));

@@ -62,26 +62,24 @@ pub struct Ahead {
 }
 
 impl Ahead {
-    /// Spreads the fetching over this many ticks, of at most a cache line each.
+    /// Spreads the fetching over this many ticks, of at most a cache line each. With nothing to fetch, ticks name
+    /// the stack, since an unmapped address would cost a walk of the page tables each time.
     #[inline(always)]
     pub fn over(self, ticks: usize) -> Prefetch {
+        if self.bytes == 0 {
+            return Prefetch { at: (&raw const self).addr(), step: 0 };
+        }
         // A division of floats is much cheaper than one of integers.
         let step = (self.bytes as u32 as f32 / ticks as u32 as f32 + 0.99) as usize;
         Prefetch { at: self.at, step: step.min(64) }
     }
 
     /// Splits off the first bytes.
+    #[inline]
     pub fn take(&mut self, bytes: usize) -> Self {
         let taken = Self { at: self.at, bytes: bytes.min(self.bytes) };
         *self = Self { at: self.at + taken.bytes, bytes: self.bytes - taken.bytes };
         taken
-    }
-
-    /// Fetches all of it now.
-    #[inline]
-    pub fn fetch(self) {
-        let mut prefetch = Prefetch { at: self.at, step: 64 };
-        (0..self.bytes.div_ceil(64)).for_each(|_| prefetch.tick());
     }
 }
 
@@ -103,18 +101,35 @@ impl Prefetch {
     }
 }
 
-/// One input of a loop: `len` cells with `step` 1, or one value repeated [`MAX_WIDTH`] times with `step` 0.
+/// Prefetches a cache line that will be read only once.
+#[inline(always)]
+pub fn fetch_once(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch cannot fault, and every x86-64 CPU has it.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_NTA, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_NTA>(std::ptr::without_provenance(address));
+    }
+    let _ = address;
+}
+
+/// One input of a loop.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Stream<T> {
     pub at: *const T,
+    /// 1 if a row is `len` cells; 0 if it is one value, repeated [`MAX_WIDTH`] times.
     pub step: usize,
+    pub row_step: isize,
 }
 
-/// One run of a loop. A stored output is `len` cells, which are either those of an input or apart from every input.
-/// A reduced one is [`MAX_WIDTH`] running totals: cell `i` joins the total at `i` modulo the level's width.
+/// One run of a loop, over `rows` rows of `len` cells.
+///
+/// A stored output is those cells with no gaps, which are either those of an input or apart from every input. A
+/// reduced one is [`MAX_WIDTH`] running totals: a row's cell `i` joins the total at `i` modulo the level's width.
 #[repr(C)]
 pub struct LoopCall<T> {
+    pub rows: usize,
     pub len: usize,
     pub inputs: *const Stream<T>,
     pub outputs: *const *mut T,
@@ -163,44 +178,55 @@ impl<T: Element, B: Body<I, O>, const I: usize, const O: usize> Job<T> for Drive
     #[inline(always)]
     #[allow(clippy::needless_range_loop, reason = "iterators slow the compilation of every kernel")]
     fn run<V: Lanes<Element = T>>(self) {
-        let LoopCall { len, inputs, outputs, ahead } = *self.0;
+        let LoopCall { rows, len, inputs, outputs, ahead } = *self.0;
         // SAFETY: only `entry_at` makes this job, and its caller vouches for every pointer and length. Each vector's
         // inputs are loaded before its outputs are stored, so an output may be an input.
         unsafe {
-            let (mut inputs, outputs) = (*inputs.cast::<[Stream<T>; I]>(), *outputs.cast::<[*mut T; O]>());
+            let (starts, mut outputs) = (&*inputs.cast::<[Stream<T>; I]>(), *outputs.cast::<[*mut T; O]>());
             let (mut cells, mut totals) = ([V::splat(0.0); I], [V::splat(0.0); O]);
             for o in 0..O {
                 if B::FOLDS[o].is_some() {
                     totals[o] = V::load(outputs[o]);
                 }
             }
-            let (mut done, mut prefetch) = (0, ahead.over(len / V::WIDTH));
-            while done + V::WIDTH <= len {
-                prefetch.tick();
+            let mut prefetch = ahead.over(rows * (len / V::WIDTH));
+            for row in 0..rows {
+                let (mut inputs, mut done) = (*starts, 0);
                 for i in 0..I {
-                    cells[i] = V::load(inputs[i].at);
-                    inputs[i].at = inputs[i].at.add(inputs[i].step * V::WIDTH);
+                    inputs[i].at = inputs[i].at.offset(row as isize * inputs[i].row_step);
                 }
-                let results = B::cells(cells);
-                for o in 0..O {
-                    match B::FOLDS[o] {
-                        None => results[o].store(outputs[o].add(done)),
-                        Some(fold) => totals[o] = fold.combine(totals[o], results[o]),
+                while done + V::WIDTH <= len {
+                    prefetch.tick();
+                    for i in 0..I {
+                        cells[i] = V::load(inputs[i].at);
+                        inputs[i].at = inputs[i].at.add(inputs[i].step * V::WIDTH);
+                    }
+                    let results = B::cells(cells);
+                    for o in 0..O {
+                        match B::FOLDS[o] {
+                            None => results[o].store(outputs[o].add(done)),
+                            Some(fold) => totals[o] = fold.combine(totals[o], results[o]),
+                        }
+                    }
+                    done += V::WIDTH;
+                }
+                if done < len {
+                    let mask = V::first(len - done);
+                    for i in 0..I {
+                        // Spare lanes repeat a real cell, so that they take no slow path of their own.
+                        cells[i] = V::blend(mask, V::load_masked(inputs[i].at, mask), V::broadcast(*inputs[i].at));
+                    }
+                    let results = B::cells(cells);
+                    for o in 0..O {
+                        match B::FOLDS[o] {
+                            None => results[o].store_masked(outputs[o].add(done), mask),
+                            Some(fold) => totals[o] = V::blend(mask, fold.combine(totals[o], results[o]), totals[o]),
+                        }
                     }
                 }
-                done += V::WIDTH;
-            }
-            if done < len {
-                let mask = V::first(len - done);
-                for i in 0..I {
-                    // Spare lanes repeat a real cell, so that they take no slow path of their own.
-                    cells[i] = V::blend(mask, V::load_masked(inputs[i].at, mask), V::broadcast(*inputs[i].at));
-                }
-                let results = B::cells(cells);
                 for o in 0..O {
-                    match B::FOLDS[o] {
-                        None => results[o].store_masked(outputs[o].add(done), mask),
-                        Some(fold) => totals[o] = V::blend(mask, fold.combine(totals[o], results[o]), totals[o]),
+                    if B::FOLDS[o].is_none() {
+                        outputs[o] = outputs[o].add(len);
                     }
                 }
             }

@@ -1,10 +1,10 @@
 //! Reductions down columns. A strip of columns stays in registers while the tile's rows go by.
 #![allow(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
 
-use super::rows::store_first;
+use super::rows::{fold_each, store_first};
 use super::{for_fold, width_of};
 use crate::Range;
-use crate::simd::{Ahead, Element, Fold, Lanes, Prefetch, Vector};
+use crate::simd::{Ahead, Element, Fold, Lanes, MAX_WIDTH, Prefetch, Vector};
 
 struct Tile<'a, T> {
     fold: Fold,
@@ -112,7 +112,7 @@ pub fn range<T: Element, V: Lanes<Element = T>>(x: &[T]) -> Range {
     let (infinity, zero) = (V::splat(f64::INFINITY), V::splat(0.0));
     let (mut low, mut high, mut nearest_zero, mut nan) = (infinity, -infinity, infinity, zero);
     let vectors = x.chunks_exact(V::WIDTH);
-    let mut range = vectors.remainder().iter().fold(Range::EMPTY, |range, x| range.union(Range::exactly(x.to_f64())));
+    let range = vectors.remainder().iter().fold(Range::EMPTY, |range, x| range.union(Range::exactly(x.to_f64())));
     if x.len() < V::WIDTH {
         return range;
     }
@@ -122,9 +122,10 @@ pub fn range<T: Element, V: Lanes<Element = T>>(x: &[T]) -> Range {
         (low, high, nearest_zero) = (x.min_or(low), x.max_or(high), x.abs().min_or(nearest_zero));
         nan = V::blend(x.equal(x), nan, x);
     }
-    for lane in 0..V::WIDTH {
-        let [low, high, nearest_zero, nan] = [low, high, nearest_zero, nan].map(|x| x.to_array()[lane].to_f64());
-        range = range.union(Range { low, high, zero: nearest_zero == 0.0, nan: nan.is_nan() });
+    let across = [low, -high, nearest_zero, nan];
+    let mut least = [0.0; 4];
+    for i in 0..4 {
+        least[i] = fold_each(Fold::Min, [across[i]; MAX_WIDTH]).to_array()[0].to_f64();
     }
-    range
+    range.union(Range { low: least[0], high: -least[1], zero: least[2] == 0.0, nan: least[3].is_nan() })
 }

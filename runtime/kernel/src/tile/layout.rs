@@ -79,6 +79,12 @@ impl<'a, T: Element> Strided<'a, T> {
         is_packed.then(|| unsafe { std::slice::from_raw_parts(self.at, self.rows * self.cols) })
     }
 
+    /// The first cell and the distance between rows, if each row has no gaps.
+    #[inline]
+    pub fn as_rows(&self) -> Option<(*const T, isize)> {
+        (self.col_stride == 1).then_some((self.at, if self.rows == 1 { 0 } else { self.row_stride }))
+    }
+
     /// # Panics
     /// If the cell is out of bounds.
     #[inline]

@@ -12,6 +12,7 @@ mod sparse;
 use std::any::Any;
 
 pub use layout::Strided;
+pub use product::DEPTH;
 pub use sparse::SparseRows;
 
 use crate::evaluator::Evaluator;
@@ -66,6 +67,8 @@ primitives! {
     layout::copy(out: &'a mut [T], x: Strided<'a, T>);
     /// Reduces the stored values of each row.
     sparse::fold_stored(fold: Fold, out: &'a mut [T], offsets: &'a [usize], values: &'a [T]);
+    /// Multiplies each stored value by the cell of `v` that its column selects.
+    sparse::gather_scaled(out: &'a mut [T], columns: &'a [u32], values: &'a [T], v: &'a [T]);
     /// `out = x %*% b`, over the stored cells of `x`.
     sparse::sparse_product(out: &'a mut [T], x: SparseRows<'a>, values: &'a [T], b: &'a [T]);
     /// `totals += t(x) %*% b`, over the stored cells of `x`.

@@ -11,7 +11,7 @@ use super::rows::store_first;
 use crate::simd::{Ahead, Element, Lanes, Prefetch, Vector};
 
 /// The rows of B that a block sums before it adds to the result.
-const DEPTH: usize = 256;
+pub const DEPTH: usize = 256;
 /// The widest panel of B, in vectors.
 const PANEL: usize = 4;
 /// From this many rows of A, a panel of a wide B is read often enough to repay copying it.

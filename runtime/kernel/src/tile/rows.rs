@@ -16,15 +16,15 @@ pub(super) fn fold_each<V: Lanes>(fold: Fold, mut vectors: [V; MAX_WIDTH]) -> V 
     vectors[0]
 }
 
-/// Lane `i` is the fold of row `i`, or its dot product with `weights[i]`.
+/// Lane `i` is the fold of row `i`, or its dot product with the weights.
 ///
 /// # Safety
-/// The first `V::WIDTH` of each array are valid for `width` cells.
+/// The first `V::WIDTH` rows and the weights are valid for `width` cells.
 #[inline(always)]
-pub(super) unsafe fn fold_lanes<T: Element, V: Lanes<Element = T>>(
+unsafe fn fold_lanes<T: Element, V: Lanes<Element = T>>(
     fold: Fold,
     rows: [*const T; MAX_WIDTH],
-    weights: Option<[*const T; MAX_WIDTH]>,
+    weights: Option<*const T>,
     width: usize,
     prefetch: &mut Prefetch,
 ) -> V {
@@ -37,7 +37,7 @@ pub(super) unsafe fn fold_lanes<T: Element, V: Lanes<Element = T>>(
                 prefetch.tick();
                 let x = V::load(rows[i].add(col));
                 totals[i] = match weights {
-                    Some(weights) => x.mul_add(V::load(weights[i].add(col)), totals[i]),
+                    Some(weights) => x.mul_add(V::load(weights.add(col)), totals[i]),
                     None => fold.combine(totals[i], x),
                 };
             }
@@ -49,7 +49,7 @@ pub(super) unsafe fn fold_lanes<T: Element, V: Lanes<Element = T>>(
                 prefetch.tick();
                 let x = V::load_masked(rows[i].add(col), mask);
                 totals[i] = match weights {
-                    Some(weights) => x.mul_add(V::load_masked(weights[i].add(col), mask), totals[i]),
+                    Some(weights) => x.mul_add(V::load_masked(weights.add(col), mask), totals[i]),
                     None => fold.combine(totals[i], V::blend(mask, x, identity)),
                 };
             }
@@ -69,7 +69,7 @@ fn reduce<T: Element, V: Lanes<Element = T>>(
 ) {
     assert_eq!(x.len(), out.len() * width);
     let mut prefetch = ahead.over(out.len() * width.div_ceil(V::WIDTH));
-    let (mut row, weights) = (0, v.map(|v| [v.as_ptr(); MAX_WIDTH]));
+    let (mut row, weights) = (0, v.map(<[T]>::as_ptr));
     while row < out.len() {
         let count = out.len() - row;
         let mut rows = [x.as_ptr(); MAX_WIDTH];

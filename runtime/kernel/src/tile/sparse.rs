@@ -2,21 +2,19 @@
 #![allow(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
 
 use super::columns::load_part;
-use super::rows::{fold_each, fold_lanes, store_first};
+use super::rows::{fold_each, store_first};
 use super::{for_fold, width_of};
-use crate::simd::{Ahead, Element, Fold, Lanes, MAX_WIDTH, Vector};
+use crate::simd::{Element, Fold, Lanes, MAX_WIDTH, Vector, fetch_once};
 
-/// How many stored cells ahead the rows of a dense operand are fetched.
-const LOOKAHEAD: usize = 16;
-/// A dense operand of up to this size stays in the second cache, and needs no prefetching.
-const CACHED_BYTES: usize = 1 << 19;
+/// How far ahead the stored cells and their columns are fetched, in cells.
+const LOOKAHEAD: usize = 1024;
 
 /// The pattern of some rows.
 #[derive(Clone, Copy)]
 pub struct SparseRows<'a> {
     /// One more than there are rows. Only their differences count.
     pub offsets: &'a [usize],
-    /// Those of the first row onward. Any beyond the last row only guide prefetching.
+    /// Those of the first row onward.
     pub columns: &'a [u32],
 }
 
@@ -31,20 +29,35 @@ impl SparseRows<'_> {
     pub fn stored(&self, row: usize) -> std::ops::Range<usize> {
         self.offsets[row] - self.offsets[0]..self.offsets[row + 1] - self.offsets[0]
     }
+}
 
-    /// The row of `dense` that the stored cell at `at` selects, from `col` on. Prefetches that of a later cell.
-    #[inline(always)]
-    fn selected<T>(&self, at: usize, dense: *const [T], width: usize, col: usize, cells: usize) -> *const T {
-        let start = dense.cast::<T>().wrapping_add(col);
-        if dense.len() * size_of::<T>() > CACHED_BYTES
-            && let Some(&later) = self.columns.get(at + LOOKAHEAD)
-        {
-            let at = start.wrapping_add(later as usize * width).addr();
-            Ahead { at, bytes: (cells * size_of::<T>()).min(256) + 56 }.fetch();
+/// The row of `dense` that a stored cell's column selects.
+#[inline(always)]
+fn selected<T>(dense: *const [T], width: usize, column: u32) -> *const T {
+    let offset = column as usize * width;
+    assert!(offset + width <= dense.len());
+    dense.cast::<T>().wrapping_add(offset)
+}
+
+/// Fetches cells that are read only once, so that they do not push the dense operand out of the caches.
+#[inline(always)]
+fn fetch_later<T>(cells: &[T]) {
+    fetch_once(cells.as_ptr().wrapping_add(LOOKAHEAD).addr());
+}
+
+#[inline(always)]
+pub fn gather_scaled<T: Element, V: Lanes<Element = T>>(out: &mut [T], columns: &[u32], values: &[T], v: &[T]) {
+    let (out, out_rest) = out.as_chunks_mut::<8>();
+    let (values, values_rest) = values.as_chunks::<8>();
+    for ((out, columns), values) in out.iter_mut().zip(columns.as_chunks::<8>().0).zip(values) {
+        fetch_later(columns);
+        fetch_later(values);
+        for i in 0..8 {
+            out[i] = values[i] * v[columns[i] as usize];
         }
-        let offset = self.columns[at] as usize * width;
-        assert!(offset + width <= dense.len());
-        start.wrapping_add(offset)
+    }
+    for ((out, &col), &value) in out_rest.iter_mut().zip(&columns[8 * values.len()..]).zip(values_rest) {
+        *out = value * v[col as usize];
     }
 }
 
@@ -116,9 +129,8 @@ fn product_strip<T: Element, V: Lanes<Element = T>, const N: usize>(
     for row in 0..x.rows() {
         // The sums swap places, which makes two chains of additions.
         let (mut sums, mut others) = ([V::splat(0.0); N], [V::splat(0.0); N]);
-        for at in x.stored(row) {
-            let (from, factor) =
-                (x.selected(at, b, width, col, (width - col).min(N * V::WIDTH)), V::broadcast(values[at]));
+        for (&column, &value) in x.columns[x.stored(row)].iter().zip(&values[x.stored(row)]) {
+            let (from, factor) = (selected(b, width, column).wrapping_add(col), V::broadcast(value));
             for n in 0..N {
                 // SAFETY: `selected` has checked the row, and the mask ends with it.
                 let cells = unsafe { load_part::<V>(from.add(n * V::WIDTH), n + 1 == N, mask) };
@@ -164,9 +176,8 @@ fn cross_strip<T: Element, V: Lanes<Element = T>, const N: usize>(
             // SAFETY: `b` has `width` cells for each row, and the mask ends with them.
             across[n] = unsafe { load_part(b.as_ptr().add(row * width + col + n * V::WIDTH), n + 1 == N, mask) };
         }
-        for at in x.stored(row) {
-            let to = x.selected(at, totals, width, col, (width - col).min(N * V::WIDTH)).cast_mut();
-            let factor = V::broadcast(values[at]);
+        for (&column, &value) in x.columns[x.stored(row)].iter().zip(&values[x.stored(row)]) {
+            let (to, factor) = (selected(totals, width, column).wrapping_add(col).cast_mut(), V::broadcast(value));
             for n in 0..N {
                 // SAFETY: `selected` has checked the row, and the mask ends with it.
                 unsafe {
@@ -182,21 +193,54 @@ fn cross_strip<T: Element, V: Lanes<Element = T>, const N: usize>(
 #[inline(always)]
 pub fn sample_product<T: Element, V: Lanes<Element = T>>(out: &mut [T], x: SparseRows, u: &[T], v: &[T]) {
     let width = width_of(u.len(), x.rows());
-    let (mut row, mut no_prefetch) = (0, Ahead::default().over(1));
-    for first in (0..out.len()).step_by(V::WIDTH) {
-        let (mut left, mut right) = ([u.as_ptr(); MAX_WIDTH], [v.as_ptr(); MAX_WIDTH]);
-        for i in 0..V::WIDTH {
-            // Spare lanes repeat the last cell.
-            let at = (first + i).min(out.len() - 1);
-            while x.offsets[row + 1] - x.offsets[0] <= at {
-                row += 1;
+    assert_eq!(out.len(), x.offsets[x.rows()] - x.offsets[0]);
+    match width.div_ceil(V::WIDTH) {
+        0 => out.fill(T::ZERO),
+        1 => sample::<T, V, 1, false>(out, x, u, v, width),
+        2 => sample::<T, V, 2, false>(out, x, u, v, width),
+        3 => sample::<T, V, 3, false>(out, x, u, v, width),
+        4 => sample::<T, V, 4, false>(out, x, u, v, width),
+        _ => sample::<T, V, 4, true>(out, x, u, v, width),
+    }
+}
+
+/// The last `N` vectors of a row of `u` stay in registers. With `LONG`, others come before them.
+#[inline(always)]
+fn sample<T: Element, V: Lanes<Element = T>, const N: usize, const LONG: bool>(
+    out: &mut [T],
+    x: SparseRows,
+    u: &[T],
+    v: &[T],
+    width: usize,
+) {
+    let before = if LONG { (width.div_ceil(V::WIDTH) - N) * V::WIDTH } else { 0 };
+    let mask = V::first(width - before - (N - 1) * V::WIDTH);
+    // Each dot product waits here as a vector, until there are enough to be summed across together.
+    let (mut waiting, mut at) = ([V::splat(0.0); MAX_WIDTH], 0);
+    // SAFETY: `u` has `width` cells for each row, `selected` checks the rows of `v`, the mask ends with them, and
+    // `at` counts the stored cells, for each of which `out` has room.
+    unsafe {
+        for row in 0..x.rows() {
+            let (left, mut kept) = (u.as_ptr().add(row * width), [V::splat(0.0); N]);
+            for n in 0..N {
+                kept[n] = load_part(left.add(before + n * V::WIDTH), n + 1 == N, mask);
             }
-            (left[i], right[i]) = (u.as_ptr().wrapping_add(row * width), x.selected(at, v, width, 0, width));
+            for &column in &x.columns[x.stored(row)] {
+                let right = selected(v, width, column);
+                let mut sum = kept[0] * load_part(right.add(before), N == 1, mask);
+                for n in 1..N {
+                    sum = kept[n].mul_add(load_part(right.add(before + n * V::WIDTH), n + 1 == N, mask), sum);
+                }
+                for n in 0..before / V::WIDTH {
+                    sum = V::load(left.add(n * V::WIDTH)).mul_add(V::load(right.add(n * V::WIDTH)), sum);
+                }
+                waiting[at % V::WIDTH] = sum;
+                at += 1;
+                if at % V::WIDTH == 0 {
+                    fold_each(Fold::Sum, waiting).store(out.as_mut_ptr().add(at - V::WIDTH));
+                }
+            }
         }
-        // SAFETY: `row` is a row of `u`, `selected` has checked those of `v`, and the count ends with `out`.
-        unsafe {
-            let products = fold_lanes::<T, V>(Fold::Sum, right, Some(left), width, &mut no_prefetch);
-            store_first(products, out.as_mut_ptr().add(first), out.len() - first);
-        }
+        store_first(fold_each(Fold::Sum, waiting), out.as_mut_ptr().add(at - at % V::WIDTH), at % V::WIDTH);
     }
 }
