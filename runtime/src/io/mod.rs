@@ -14,6 +14,8 @@ mod parquet;
 mod progress;
 mod sink;
 mod source;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 

@@ -55,7 +55,8 @@ impl Part {
             _ => Self::new(path, read_within_limit(file)?),
         };
         if part.bytes().starts_with(&[0x1f, 0x8b]) {
-            return Ok(Self::new(path, read_within_limit(flate2::bufread::MultiGzDecoder::new(part.bytes()))?));
+            let packed = Watched { rest: part.bytes(), path, progress: Progress::new(part.bytes().len()) };
+            return Ok(Self::new(path, read_within_limit(flate2::read::MultiGzDecoder::new(packed))?));
         }
         Ok(part)
     }
@@ -103,6 +104,19 @@ impl Part {
 impl AsRef<[u8]> for Part {
     fn as_ref(&self) -> &[u8] {
         self.bytes()
+    }
+}
+
+/// Bytes whose reading shows progress.
+struct Watched<'a> {
+    rest: &'a [u8],
+    path: &'a Path,
+    progress: Progress,
+}
+
+impl Read for Watched<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        self.rest.read(out).inspect(|&count| self.progress.advance(self.path, count))
     }
 }
 

@@ -32,6 +32,13 @@ pub fn read(cx: &Context, layout: &Layout, about: &Description, blank_rows: bool
         .map(|(col, name)| name.to_text().ok_or_else(|| part.fault_at(name.text, col, NOT_UTF8)));
     let names = names.collect::<Result<Vec<_>>>()?;
 
+    // pandas leaves one name out, that of its row labels.
+    if names.iter().filter(|name| name.is_empty()).count() > 1 {
+        cx.warn(
+            part.fault("the header leaves several columns unnamed; if the names stand lower, pass skip=").message(),
+        );
+    }
+
     let mut pieces = Vec::new();
     for &body in &layout.bodies {
         // Positions count the bytes that remain, since a record may run past its chunk.
