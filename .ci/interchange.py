@@ -86,7 +86,9 @@ def with_systemds() -> None:
     def write_all(prefix: str) -> list[str]:
         lines = [f'{name} = read("{name}.mtx")' for name in MATRICES]
         lines += [f'write({name}, "{prefix}-{name}-{form}", format="{form}")' for name, form in files]
-        lines += ['F = read("people.csv", data_type="frame", format="csv", header=TRUE, schema="STRING,INT64,FP64,BOOLEAN")']
+        lines += [
+            'F = read("people.csv", data_type="frame", format="csv", header=TRUE, schema="STRING,INT64,FP64,BOOLEAN")'
+        ]
         lines += [f'write(F, "{prefix}-people-csv", format="csv", header=TRUE)']
         lines += [f'write(F, "{prefix}-people-{form}", format="{form}")' for form in ["binary", "text"]]
         lines += [f"[X, M] = transformencode(target=F, spec={spec})", f'write(X, "{prefix}-encoded", format="mm")']
@@ -169,7 +171,9 @@ def with_numpy_scipy_and_scikit_learn() -> None:
     labelled = small + np.eye(5, 3) / 2
     features, labels = labelled[:, :-1], labelled[:, -1]
     save("zero.svm", labelled, lambda path: dump_svmlight_file(features, labels, path, comment="a comment"))
-    save("one.svm", labelled, lambda path: dump_svmlight_file(features, labels, path, zero_based=False, query_id=[1] * 5))
+    save(
+        "one.svm", labelled, lambda path: dump_svmlight_file(features, labels, path, zero_based=False, query_id=[1] * 5)
+    )
     check_reads(expected)
 
     readers: dict[tuple[str, str], Callable[[str, int], Array]] = {
@@ -199,9 +203,11 @@ def with_pyarrow() -> None:
     for path in expected:
         pq.write_table(numbers, path, compression=Path(path).stem, row_group_size=400)
     types = [pa.bool_(), pa.int8(), pa.uint32(), pa.uint64(), pa.float32(), pa.decimal128(20, 2)]
-    cells = [True, -5, 4_000_000_000, 2**63, 0.5, decimal.Decimal("-1234.25")]
-    pq.write_table(pa.table({str(t): pa.array([c, None], t) for t, c in zip(types, cells, strict=True)}), "types.parquet")
-    check_reads({**expected, "types.parquet": np.array([[float(str(cell * 1)) for cell in cells], [np.nan] * 6])})
+    cells: list[Any] = [True, -5, 4_000_000_000, 2**63, 0.5, decimal.Decimal("-1234.25")]
+    pq.write_table(
+        pa.table({str(t): pa.array([c, None], t) for t, c in zip(types, cells, strict=True)}), "types.parquet"
+    )
+    check_reads({**expected, "types.parquet": np.array([[float(cell) for cell in cells], [np.nan] * 6])})
 
     awkward = ["a,b", 'say "hi"', "two\nlines", " padded ", "", None] * 200
     table = pa.table({**PEOPLE, "awkward, too": awkward})

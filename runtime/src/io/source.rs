@@ -166,16 +166,16 @@ pub struct Chunk<'a> {
 }
 
 impl<'a> Chunk<'a> {
-    /// Cuts it into pieces for threads: a megabyte each, by default.
+    /// Takes the next piece for a thread: about a megabyte, by default.
+    pub fn next_piece(&mut self, cx: &Context) -> Option<Self> {
+        let whole = Some(self.text).filter(|text| !text.is_empty())?;
+        self.text = &whole[cx.settings.parallel_work.saturating_mul(8).min(whole.len())..];
+        self.next_line();
+        Some(Self { text: &whole[..whole.len() - self.text.len()], ..*self })
+    }
+
     pub fn split(mut self, cx: &Context) -> Vec<Self> {
-        let mut chunks = Vec::new();
-        while !self.text.is_empty() {
-            let whole = self.text;
-            self.text = &whole[cx.settings.parallel_work.saturating_mul(8).min(whole.len())..];
-            self.next_line();
-            chunks.push(Self { text: &whole[..whole.len() - self.text.len()], ..self });
-        }
-        chunks
+        std::iter::from_fn(|| self.next_piece(cx)).collect()
     }
 
     /// The pieces of all parts.

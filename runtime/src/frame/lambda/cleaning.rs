@@ -55,10 +55,13 @@ pub struct Smoothing<'a> {
     pub weights: [f64; 3],
 }
 
+/// From a series, its period and the weights to the fitted series.
+type Smoother = fn(&[f64], usize, [f64; 3]) -> Vec<f64>;
+
 impl Smoothing<'_> {
     pub fn apply(&self, column: &Column) -> Result<Column> {
         let series = column.iter().map(|cell| Ok(cell.number()?.unwrap_or(f64::NAN))).collect::<Result<Vec<_>>>()?;
-        let (smooth, least): (fn(&[f64], usize, [f64; 3]) -> Vec<f64>, _) = match self.mode {
+        let (smooth, least): (Smoother, _) = match self.mode {
             "single" => (single, 1),
             "double" => (double, 2),
             "triple" if self.period > 0 => (triple, self.period.saturating_mul(2)),

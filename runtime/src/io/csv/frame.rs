@@ -1,5 +1,7 @@
 //! Parses a CSV table of texts. Each chunk is parsed as if it started outside quotes, and again where it did not.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use super::layout::Layout;
 use super::records::{Records, is_blank};
 use super::with_decimal_point;
@@ -41,17 +43,21 @@ pub fn read(cx: &Context, layout: &Layout, about: &Description, blank_rows: bool
 
     let mut pieces = Vec::new();
     for &body in &layout.bodies {
+        let chunks = split_outside_quotes(cx, body);
         // Positions count the bytes that remain, since a record may run past its chunk.
-        let chunks = body.split(cx);
         let ends = chunks.iter().scan(body.text.len(), |left, chunk| Some((*left, *left -= chunk.text.len(), *left)));
         let ends: Vec<_> = ends.map(|(start, (), end)| (start, end)).collect();
         let parse =
             |start: usize, end| parser.records(Chunk { text: &body.text[body.text.len() - start..], ..body }, end);
-        let guesses = parse_chunks(cx, &chunks, &ends, |_, &(start, end)| Ok(parse(start, end)))?;
+        let failed = AtomicBool::new(false);
+        let guess = |start, end| parse(start, end).inspect_err(|_| failed.store(true, Relaxed)).ok();
+        let guesses = parse_chunks(cx, &chunks, &ends, |_, &(start, end)| {
+            Ok((!failed.load(Relaxed)).then(|| guess(start, end)).flatten())
+        })?;
         let mut left = body.text.len();
         for (guess, (start, end)) in guesses.into_iter().zip(ends) {
             let columns;
-            (columns, left) = if left == start { guess } else { parse(left, end) }?;
+            (columns, left) = guess.filter(|_| left == start).map_or_else(|| parse(left, end), Ok)?;
             pieces.push(columns);
         }
     }
@@ -66,6 +72,19 @@ pub fn read(cx: &Context, layout: &Layout, about: &Description, blank_rows: bool
         }
     }
     Ok(frame)
+}
+
+/// Pieces that each hold an even number of quotes, and so start at a record unless a quote is stray.
+fn split_outside_quotes<'a>(cx: &Context, mut body: Chunk<'a>) -> Vec<Chunk<'a>> {
+    let is_odd = |text: &[u8]| memchr::memchr_iter(b'"', text).count() % 2 == 1;
+    let mut chunks = Vec::new();
+    while let (whole, Some(chunk)) = (body.text, body.next_piece(cx)) {
+        if is_odd(chunk.text) {
+            while body.next_line().is_some_and(|line| !is_odd(line)) {}
+        }
+        chunks.push(Chunk { text: &whole[..whole.len() - body.text.len()], ..body });
+    }
+    chunks
 }
 
 impl<'a> Parser<'a> {

@@ -8,6 +8,8 @@ use crate::{Context, Error, Result, bail};
 
 /// The records that decide the separator and the width.
 const SAMPLE: usize = 50;
+/// Past this many bytes, a few records are enough.
+const SAMPLE_BYTES: usize = 1 << 18;
 /// In order of preference for a matrix, whose numbers may hold commas.
 const SEPARATORS: [&str; 4] = ["\t", ";", "|", ","];
 
@@ -153,7 +155,7 @@ fn sample(mut records: Records) -> Vec<Record> {
         if !(start.starts_with(META.as_bytes()) || is_blank(&fields) && after_gap) {
             sample.push((start, fields.clone()));
         }
-        if sample.len() == SAMPLE {
+        if sample.len() == SAMPLE || sample.len() > 3 && sample[0].0.len() - records.rest.text.len() > SAMPLE_BYTES {
             break;
         }
     }
