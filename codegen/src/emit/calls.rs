@@ -1,5 +1,6 @@
 //! What the call graph says of each function.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::ir::FuncId;
@@ -19,11 +20,11 @@ impl Calls {
         let mut in_loops = if entries_repeat { schedule.entries.clone() } else { Vec::new() };
         let mut pending = schedule.entries.clone();
         while let Some(id) = pending.pop() {
-            if !calls.callees.contains_key(&id) {
+            if let Entry::Vacant(entry) = calls.callees.entry(id) {
                 let mut callees = BTreeSet::new();
                 collect(&schedule.functions[id].body, false, &mut callees, &mut in_loops);
                 pending.extend(&callees);
-                calls.callees.insert(id, callees);
+                entry.insert(callees);
             }
         }
         let recurses = |id: &FuncId| calls.reached(calls.callees[id].iter().copied().collect()).contains(id);

@@ -37,7 +37,7 @@ impl Emitter<'_> {
         self.exports.push(name.clone());
         if chosen.is_empty() {
             let generics = generic.then(|| quote!(<T: Float>));
-            return quote!(#gap #docs #errors pub fn #name #generics(#(#params),*) -> Result<#types> { #call Ok(#values) });
+            return quote!(#gap #docs #errors pub fn #name #generics(#(#params),*) -> Result<#types> { #call #values });
         }
         let arrays = function.results.iter().map(|var| match ty(var) {
             Ty::Matrix => quote!(Array2<#element>),
@@ -55,7 +55,7 @@ impl Emitter<'_> {
             #gap #[doc = #summary] #errors
             pub fn #name_as<#generics #(#chosen: FromDml<#element>),*>(#(#params),*) -> Result<#types> {
                 #call
-                Ok(#values)
+                #values
             }
         }
     }
@@ -80,7 +80,7 @@ impl Emitter<'_> {
         quote! {
             pub fn evaluate<T: Float, #(#chosen: FromDml<T>),*>(_: T, #(#params),*) -> Result<#types> {
                 #call
-                Ok(#values)
+                #values
             }
         }
     }
@@ -126,7 +126,7 @@ impl Emitter<'_> {
         Signature { names, params, results, call: quote!(#binding #body::<#element>(Context::shared(), #(#args),*)?;) }
     }
 
-    /// The type parameters for the results whose types the caller chooses, and the types and values of all.
+    /// The type parameters for the results whose types the caller chooses, the types of all, and their `Result`.
     fn results(
         &self,
         function: &Function,
@@ -147,7 +147,12 @@ impl Emitter<'_> {
                 values.push(if ty == Ty::Str { quote!(#name.to_string()) } else { quote!(#name) });
             }
         }
-        (chosen, tuple(&types), tuple(&values))
+        let mut last = tuple(&values).into_iter().collect::<Vec<_>>();
+        let outcome = match last.pop_if(|token| token.to_string() == "?") {
+            Some(_) => last.into_iter().collect(),
+            None => quote!(Ok(#(#last)*)),
+        };
+        (chosen, tuple(&types), outcome)
     }
 
     fn exported_ty(&self, ty: Ty) -> TokenStream {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use super::depth;
 use crate::launch::{HEAVY_HITTERS, Launch, parse_bytes, parse_threads};
@@ -15,6 +16,7 @@ const OPTIONS: &str = "Options:
       --threads N         Use at most N threads
       --memory BYTES      Limit the memory for matrices, as in 500M or 8GiB
       --skip-zeros        Let the absent cells of a sparse matrix absorb NaN and infinities
+      --seed N            Make unseeded `rand` and `sample` repeat from run to run
       --stats             Print statistics on stderr
       --stats-json FILE   Write statistics to FILE
   -h, --help              Print this help";
@@ -32,6 +34,7 @@ struct Call {
     launch: Launch,
     arguments: BTreeMap<String, String>,
     skip_zeros: bool,
+    seed: Option<i64>,
     help: bool,
 }
 
@@ -53,9 +56,9 @@ impl Executable {
         }
     }
 
-    fn start(&self, Call { launch, arguments, skip_zeros, .. }: Call) -> ExitCode {
+    fn start(&self, Call { launch, arguments, skip_zeros, seed, .. }: Call) -> ExitCode {
         let mut cx = match launch.start() {
-            Ok(cx) => Context { arguments, ..cx },
+            Ok(cx) => Context { arguments, next_seed: seed.map(|seed| Arc::new(seed.into())), ..cx },
             Err(error) => return launch.finish(Context::shared(), Err(error)),
         };
         cx.settings.skip_zeros = skip_zeros || self.skip_zeros;
@@ -102,6 +105,7 @@ fn parse(words: Vec<String>) -> Result<Call, String> {
         match (name, attached) {
             ("--threads", _) => call.launch.threads = Some(parse_threads(&value()?).map_err(invalid)?),
             ("--memory", _) => call.launch.memory = Some(parse_bytes(&value()?).map_err(invalid)?),
+            ("--seed", _) => call.seed = Some(value()?.parse().map_err(|_| invalid("expected an integer".into()))?),
             ("--stats-json", _) => call.launch.stats_json = Some(value()?.into()),
             ("--stats", None) => call.launch.stats = Some(HEAVY_HITTERS),
             ("--skip-zeros", None) => call.skip_zeros = true,
