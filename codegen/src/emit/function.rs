@@ -107,7 +107,11 @@ impl FunctionEmitter<'_, '_> {
         let types: Vec<_> = returned.iter().map(|var| ty(self, var)).collect();
         let (name, body) = (&self.module.functions[&self.id], &self.statements);
         let (results, types) = (tuple(&results), tuple(&types));
+        let docs = visibility.is_some().then(|| quote!(#[doc = " The script's top level."]));
+        // The statements follow the DML, whose formulas and control flow may trip any lint.
         quote! {
+            #docs
+            #[allow(unused_assignments, while_true, clippy::all, clippy::pedantic)]
             #visibility fn #name #generics(#cx: &Context, #(#params),*) -> Result<#types> {
                 #body
                 Ok(#results)
@@ -159,7 +163,12 @@ impl FunctionEmitter<'_, '_> {
     fn branch(&mut self, test: &Arg, then: &Block, otherwise: &Block) {
         let test = self.read(test);
         self.declare_ahead();
+        let is_branch = |instruction: &Instruction| matches!(instruction.op, Op::If { .. });
+        let ends_in_branch = otherwise.iter().position(is_branch).is_some_and(|at| at + 1 == otherwise.len());
         let (then, otherwise) = (self.block(then), self.block(otherwise));
+        if ends_in_branch && otherwise.clone().into_iter().next().is_some_and(|first| first.to_string() == "if") {
+            return self.push(quote!(if #test { #then } else #otherwise));
+        }
         let swaps = !otherwise.is_empty() && (then.is_empty() || test.is_negation());
         let (test, then, otherwise) = if swaps { (test.negated(), otherwise, then) } else { (test, then, otherwise) };
         let otherwise = (!otherwise.is_empty()).then(|| quote!(else { #otherwise }));
@@ -306,7 +315,7 @@ impl FunctionEmitter<'_, '_> {
         };
         // A `Select` might not evaluate it, and the others would be hard to read.
         let wants_plain = matches!(instruction.op, Op::Select | Op::Concat | Op::Fused(_));
-        let skips = |waiting: &Waiting| wants_plain && waiting.value.fallible;
+        let skips = |waiting: &Waiting| wants_plain && (waiting.value.fallible || waiting.value.ty == Ty::Str);
         if self.waiting.iter().any(|waiting| waiting.reads.iter().any(spoils) || skips(waiting)) {
             self.flush();
         }

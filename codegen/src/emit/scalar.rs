@@ -51,14 +51,18 @@ pub fn variant<T: std::fmt::Debug>(value: T) -> TokenStream {
     quote!(#ty::#variant)
 }
 
-/// A literal with `_` between the thousands, as in `1_000_000`.
+/// A literal with `_` between the thousands, as in `1_000_000.000_01`.
 pub fn number(digits: impl ToString) -> TokenStream {
     let text = digits.to_string();
     let (sign, text) = text.strip_prefix('-').map_or((None, &*text), |rest| (Some(quote!(-)), rest));
     let (whole, rest) = text.split_at(text.find(['.', 'e']).unwrap_or(text.len()));
-    let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    let literal: Literal =
-        (groups.join(if whole.len() > 4 { "_" } else { "" }) + rest).parse().expect("it is a number");
+    let (fraction, exponent) = rest.split_at(rest.find('e').unwrap_or(rest.len()));
+    let (point, fraction) = fraction.split_at(fraction.len().min(1));
+    let grouped = |groups: Vec<&[u8]>, digits| groups.join(if digits > 4 { &b"_"[..] } else { &[] });
+    let whole = grouped(whole.as_bytes().rchunks(3).rev().collect(), whole.len());
+    let fraction = grouped(fraction.as_bytes().chunks(3).collect(), fraction.len());
+    let text = [&whole, point.as_bytes(), &fraction, exponent.as_bytes()].concat();
+    let literal: Literal = String::from_utf8_lossy(&text).parse().expect("it is a number");
     quote!(#sign #literal)
 }
 
