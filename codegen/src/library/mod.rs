@@ -31,9 +31,10 @@ pub fn holds(file_name: &str) -> bool {
     file_name.starts_with(FOLDER)
 }
 
-/// Whether ours stands in for SystemDS's even under `--lib`, because theirs relies on a defect of their optimiser.
+/// Whether ours stands in for SystemDS's even under `--lib`, because theirs relies on a defect of SystemDS:
+/// a rewrite that is wrong for NaN, and a named list's being ordered by the hashes of its names.
 pub fn overrides(name: &str) -> bool {
-    name == "imputeByMode"
+    matches!(name, "imputeByMode" | "hyperband")
 }
 
 /// The names of the DML-bodied builtins of SystemDS 3.4.0.

@@ -70,12 +70,16 @@ pub fn list_length(e: &mut Editor, value: ValueId) -> Option<ValueId> {
     Some(e.constant(entries(e, list)?.len() as i64))
 }
 
-/// `append(list(a), b)` is `list(a, b)`.
+/// `append(list(a), b)` is `list(a, b)`, as is `append(list(a), list(b))`.
 pub fn list_append(e: &mut Editor, value: ValueId) -> Option<ValueId> {
     let (Builtin("cbind", _), &[list, entry]) = (e.expr(value), &e.args(value)[..]) else { return None };
-    let mut entries = entries(e, list).filter(|entries| entries.len() < MAX_ENTRIES)?;
-    entries.push((None, entry));
-    build(e, &entries)
+    let mut all = entries(e, list).filter(|entries| entries.len() < MAX_ENTRIES)?;
+    all.push(match (e.ty(entry), entries(e, entry).as_deref()) {
+        (_, Some(&[single])) => single,
+        (Type::List | Type::Any | Type::Null, None) => return None,
+        _ => (None, entry),
+    });
+    build(e, &all)
 }
 
 /// `L[2] = x` makes a list with that entry replaced.
