@@ -72,8 +72,6 @@ macro_rules! matrix_builtins {
             "rowcumsum" => cumulative::row_cumsum("x": Matrix) -> (Matrix) Pure, stamp same_shape;
             /// The column `z[i] = x[i, 1] + x[i, 2] * z[i - 1]`.
             "cumsumprod" => cumulative::cumsumprod("x": Matrix) -> (Matrix) Pure, stamp per_row;
-            /// A hint, which returns its argument.
-            "compress" | "decompress" => rearrange::unchanged("x": Owned) -> (Any) Pure, stamp unchanged;
         }
     };
 }

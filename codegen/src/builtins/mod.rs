@@ -135,6 +135,20 @@ macro_rules! declare {
     };
 }
 
+#[cfg(test)]
+mod reference;
+
+/// SystemDS's builtins that fusedml does not have, and why.
+pub(crate) const LEFT_OUT: &[(&[&str], &str)] = &[
+    (&["federated", "paramserv", "local"], "it needs SystemDS's workers"),
+    (&["autoDiff", "lineage"], "it works on SystemDS's own plans"),
+    (&["sql"], "it needs a Java database driver"),
+    (&["tensor"], "every array has two dimensions"),
+    (&["quantize_compress"], "matrices are never stored with loss"),
+    (&["transformmeta"], "it reads a format that SystemDS no longer writes"),
+    (&["range"], "SystemDS does not define its result"),
+];
+
 pub fn all() -> &'static [Builtin] {
     static ALL: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
         let rows = for_each_builtin!(declare).into_iter().flatten();

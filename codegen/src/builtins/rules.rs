@@ -91,10 +91,6 @@ fn text(arg: &Stamp) -> Option<&str> {
     if let Some(Scalar::Str(text)) = &arg.constant { Some(text) } else { None }
 }
 
-pub fn unchanged(args: &[&Stamp], results: &mut [Stamp]) {
-    results[0] = args[0].clone();
-}
-
 /// Every result has the shape of the first argument.
 pub fn same_shape(args: &[&Stamp], results: &mut [Stamp]) {
     results.fill(Stamp::matrix(args[0].rows, args[0].cols));

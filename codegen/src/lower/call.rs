@@ -13,17 +13,6 @@ use crate::{Diagnostic, library};
 /// How deep the defaults of parameters may call functions that use defaults.
 const MAX_OPEN_DEFAULTS: usize = 3;
 
-/// SystemDS's builtins that fusedml does not have, and why.
-const LEFT_OUT: &[(&[&str], &str)] = &[
-    (&["federated", "paramserv", "local"], "it needs SystemDS's workers"),
-    (&["autoDiff", "lineage"], "it works on SystemDS's own plans"),
-    (&["sql"], "it needs a Java database driver"),
-    (&["tensor"], "every array has two dimensions"),
-    (&["quantize_compress"], "matrices are never stored with loss"),
-    (&["transformmeta"], "it reads a format that SystemDS no longer writes"),
-    (&["range", "interQuantile", "stft", "rowClassMeet", "rcm"], "SystemDS does not define its result"),
-];
-
 /// An argument's value, and where it was written.
 #[derive(Clone, Copy)]
 pub struct Given {
@@ -63,7 +52,7 @@ impl Builder<'_, '_> {
 
     fn unknown(&mut self, name: &Name, wanted: usize) -> Result<Vec<ValueId>> {
         let text = &*name.text;
-        if let Some((_, reason)) = LEFT_OUT.iter().find(|(names, _)| names.contains(&text)) {
+        if let Some((_, reason)) = builtins::LEFT_OUT.iter().find(|(names, _)| names.contains(&text)) {
             let message = format!("fusedml leaves out SystemDS's builtin `{text}`: {reason}");
             return Ok(vec![self.fail(Diagnostic::error(name.span, message), name.span)?; wanted]);
         }

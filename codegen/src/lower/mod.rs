@@ -14,7 +14,7 @@ mod modules;
 mod parfor;
 mod read;
 mod statement;
-mod sugar;
+pub(crate) mod sugar;
 
 use std::collections::VecDeque;
 use std::rc::Rc;

@@ -173,6 +173,11 @@ pub fn make_dense(x: &mut Matrix) -> Result<&mut Dense> {
     }
 }
 
+/// `sums += terms`, as far as the shorter goes.
+pub fn add_to(sums: &mut [f64], terms: &[f64]) {
+    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+}
+
 pub fn column(values: Vec<f64>) -> Matrix {
     Dense::from_vec(values.len(), 1, values).into()
 }

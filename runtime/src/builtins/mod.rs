@@ -31,6 +31,8 @@ pub mod rearrange;
 pub mod reshape;
 mod sort;
 pub mod table;
+#[cfg(test)]
+mod tests;
 pub mod text;
 #[cfg(feature = "frames")]
 pub mod transform;

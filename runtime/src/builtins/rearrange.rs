@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::build::{self, shape_of};
 use super::index::copy_rows;
 use super::moments::Sum;
-use crate::{Context, Matrix, Result, Value, bail};
+use crate::{Context, Matrix, Result, bail};
 
 pub fn rev(cx: &Context, x: &Matrix) -> Result<Matrix> {
     let rows = x.rows();
@@ -82,9 +82,4 @@ fn triangle(cx: &Context, x: &Matrix, values: bool, kept: &(dyn Fn(usize) -> Ran
         out[kept.end..].fill(0.0);
         if values { x.row(row).slice(kept.clone()).copy_to(&mut out[kept]) } else { out[kept].fill(1.0) }
     })
-}
-
-/// `compress` and `decompress`, which are hints.
-pub fn unchanged(_: &Context, x: Value) -> Result<Value> {
-    Ok(x)
 }

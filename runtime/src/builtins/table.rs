@@ -128,7 +128,7 @@ impl Table<'_> {
         .into_iter()
         .collect::<Result<Vec<Buffer>>>()?;
         let mut total = parts.remove(0);
-        parts.iter().for_each(|part| total.iter_mut().zip(part.iter()).for_each(|(sum, x)| *sum += x));
+        parts.iter().for_each(|part| build::add_to(&mut total, part));
         Ok(Dense::new(self.rows, self.cols, total).into())
     }
 

@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 mod columns;
+mod functions;
 mod layout;
 mod product;
 mod rows;
@@ -17,7 +18,7 @@ pub use sparse::SparseRows;
 
 use crate::evaluator::Evaluator;
 use crate::simd::{Ahead, Element, Fold, Job, Lanes, specialise};
-use crate::{CellLoop, Range};
+use crate::{CellLoop, Range, UnaryOp};
 
 macro_rules! primitives {
     ($($(#[$doc:meta])* $module:ident::$name:ident($($arg:ident: $ty:ty),*) $(-> $result:ty)?;)*) => {
@@ -61,6 +62,8 @@ primitives! {
     /// Folds each column of `x` into its total.
     columns::fold_columns(fold: Fold, totals: &'a mut [T], x: &'a [T], ahead: Ahead);
     columns::range(x: &'a [T]) -> Range;
+    /// Applies the operator to each cell, in place.
+    functions::apply(op: UnaryOp, cells: &'a mut [T]);
     /// Fills each row of `out` with its cell of `column`.
     layout::spread(out: &'a mut [T], column: &'a [T]);
     /// Copies `x` in row-major order.

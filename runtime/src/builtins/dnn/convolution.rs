@@ -3,13 +3,11 @@
 
 use std::ops::Range;
 
-use ndarray::s;
-
 use super::window::{Geometry, sizes};
-use super::{dense_row, expect_shape, product, view, view_mut};
+use super::{dense_row, expect_shape, product, view};
 use crate::builtins::build;
 use crate::matrix::{Buffer, memory};
-use crate::{Context, Dense, List, Matrix, Result, bail, parallel};
+use crate::{Context, Dense, List, Matrix, Result, bail, ops, parallel};
 
 /// The cells of a band's patches, unless that leaves the product fewer columns than it needs to be fast.
 const BAND_CELLS: usize = 1 << 15;
@@ -33,11 +31,11 @@ pub fn conv2d(
     build::dense_blocks(cx, shape, conv.work(), &|images, outs| {
         let (mut scratch, mut patches) = (Vec::new(), conv.room());
         for (image, out) in images.zip(outs.chunks_mut(shape.1)) {
-            let (image, mut out) = (dense_row(x, image, &mut scratch), view_mut(conv.image_shape(), out));
+            let (image, stride) = (dense_row(x, image, &mut scratch), conv.geometry.positions());
             for (band, positions) in conv.bands() {
                 conv.unfold(image, band, &mut patches);
                 let patches = view((conv.depth, positions.len()), &patches);
-                product(out.slice_mut(s![.., positions]), view(conv.filter_shape(), &filters), patches, false);
+                product(&mut out[positions.start..], stride, view(conv.filter_shape(), &filters), patches, false);
             }
         }
     })
@@ -65,16 +63,17 @@ pub fn conv2d_backward_filter(
             for (band, positions) in conv.bands() {
                 conv.unfold(image, band, &mut patches);
                 let patches = view((conv.depth, positions.len()), &patches);
-                product(view_mut(conv.filter_shape(), &mut part), dout.slice(s![.., positions]), patches.t(), true);
+                // The patches are the larger operand, and the left one is never repacked.
+                product(&mut part, conv.filters, patches, dout.col_range(positions).transposed(), true);
             }
         }
         Result::<Buffer>::Ok(part)
     });
-    let mut total = Dense::zeros(conv.filters, conv.depth)?;
+    let mut total = Dense::zeros(conv.depth, conv.filters)?;
     for part in parts {
-        total.values_mut().iter_mut().zip(part?.iter()).for_each(|(sum, x)| *sum += x);
+        build::add_to(total.values_mut(), &part?);
     }
-    Ok(total.into())
+    ops::transpose(cx, &total.into())
 }
 
 pub fn conv2d_backward_data(
@@ -96,8 +95,8 @@ pub fn conv2d_backward_data(
             let dout = view(conv.image_shape(), dense_row(dout, image, &mut scratch));
             out.fill(0.0);
             for (band, positions) in conv.bands() {
-                let target = view_mut((conv.depth, positions.len()), &mut patches);
-                product(target, view(conv.filter_shape(), &filters).t(), dout.slice(s![.., positions]), false);
+                let filters = view(conv.filter_shape(), &filters).transposed();
+                product(&mut patches, positions.len(), filters, dout.col_range(positions), false);
                 conv.fold(&mut patches, band, out);
             }
         }
@@ -204,7 +203,7 @@ impl Convolution {
     fn fold(&self, patches: &mut [f64], band: Range<usize>, image: &mut [f64]) {
         let stride = self.geometry.across.stride;
         self.for_each_run(band, patches, |run, inside, at| match stride {
-            1 => image[at..].iter_mut().zip(&run[inside]).for_each(|(sum, x)| *sum += x),
+            1 => build::add_to(&mut image[at..], &run[inside]),
             _ => run[inside].iter().enumerate().for_each(|(col, x)| image[at + col * stride] += x),
         });
     }

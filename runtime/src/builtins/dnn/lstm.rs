@@ -5,12 +5,12 @@
 //! independent, so each task takes some of them through every step.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use ndarray::{ArrayView2, ArrayViewMut3, Axis, Zip, s};
-
-use super::{expect_shape, product, view, view_mut};
-use crate::builtins::build::{self, shape_of};
+use super::{expect_shape, product, view};
+use crate::builtins::build::{self, add_to, shape_of};
 use crate::kernel::UnaryOp;
+use crate::kernel::tile::{Strided, primitives};
 use crate::{Context, Dense, Matrix, Result, bail, parallel};
 
 type Five = (Matrix, Matrix, Matrix, Matrix, Matrix);
@@ -33,26 +33,21 @@ pub fn lstm(
     let Layer { count, steps, hidden, .. } = layer;
     let cache = |width: usize| Dense::for_overwrite(steps, count.saturating_mul(width));
     let (mut outs, mut states, mut gates) = (cache(hidden)?, cache(hidden)?, cache(4 * hidden)?);
-    let [mut out_steps, mut state_steps, mut gate_steps] =
-        [(&mut outs, hidden), (&mut states, hidden), (&mut gates, 4 * hidden)].map(|(cache, width)| {
-            ArrayViewMut3::from_shape((steps, count, width), cache.values_mut()).expect("it has that size")
-        });
-    let [out_parts, state_parts, gate_parts] = [&mut out_steps, &mut state_steps, &mut gate_steps]
-        .map(|cache| cache.axis_chunks_iter_mut(Axis(1), layer.group));
-    let tasks = build::blocks(count, layer.group).zip(out_parts.zip(state_parts.zip(gate_parts)));
-    parallel::for_each(cx, layer.work(), tasks, |(rows, (mut outs, (mut states, mut gates)))| {
-        let [mut out, mut state] = [&layer.out0, &layer.c0].map(|start| layer.rows(start, hidden, &rows).to_owned());
-        for step in 0..steps {
-            let mut gates = gates.index_axis_mut(Axis(0), step);
-            gates.assign(&view((1, 4 * hidden), &layer.bias));
-            product(gates.view_mut(), layer.input(step, &rows), layer.input_weights(), true);
-            product(gates.view_mut(), out.view(), layer.recurrent_weights(), true);
-            let [out_rows, state_rows] = [&mut out, &mut state].map(|x| cells_mut(x.view_mut()).chunks_mut(hidden));
-            for (gates, (out, state)) in cells_mut(gates).chunks_mut(4 * hidden).zip(out_rows.zip(state_rows)) {
+    let [out_parts, state_parts, gate_parts] = [&mut outs, &mut states, &mut gates].map(|cache| layer.deal(cache));
+    let tasks = build::blocks(count, layer.group).zip(out_parts.into_iter().zip(state_parts).zip(gate_parts));
+    parallel::for_each(cx, layer.work(), tasks, |(rows, ((outs, states), gates))| {
+        let [mut last_out, mut last_state] = [&layer.out0, &layer.c0].map(|start| part(start, hidden, &rows));
+        for (step, ((out, state), gates)) in outs.into_iter().zip(states).zip(gates).enumerate() {
+            gates.chunks_mut(4 * hidden).for_each(|gates| gates.copy_from_slice(&layer.bias));
+            product(gates, 4 * hidden, layer.input(step, &rows), layer.input_weights(), true);
+            product(gates, 4 * hidden, view((rows.len(), hidden), last_out), layer.recurrent_weights(), true);
+            state.copy_from_slice(last_state);
+            for (gates, (out, state)) in
+                gates.chunks_mut(4 * hidden).zip(out.chunks_mut(hidden).zip(state.chunks_mut(hidden)))
+            {
                 advance(gates, state, out);
             }
-            outs.index_axis_mut(Axis(0), step).assign(&out);
-            states.index_axis_mut(Axis(0), step).assign(&state);
+            (last_out, last_state) = (out, state);
         }
     });
 
@@ -83,7 +78,7 @@ fn advance(gates: &mut [f64], state: &mut [f64], out: &mut [f64]) {
 }
 
 fn apply(op: UnaryOp, cells: &mut [f64]) {
-    cells.iter_mut().for_each(|x| *x = op.apply(*x));
+    (primitives().apply)(op, cells);
 }
 
 /// `[dX, dW, db, dout0, dc0]`. Without the caches, runs the forward pass again.
@@ -124,45 +119,28 @@ pub fn lstm_backward(
         // The weights' gradient, with the bias's as its last row.
         let mut sums = Dense::zeros(features + hidden + 1, 4 * hidden)?;
         let (dw, db) = sums.values_mut().split_at_mut((features + hidden) * 4 * hidden);
-        let (mut dw, mut dx) = (view_mut(w.shape(), dw), view_mut((rows.len(), x.cols()), dx));
+        let (mut dgates, mut squashed) = (vec![0.0; rows.len() * 4 * hidden], vec![0.0; rows.len() * hidden]);
         for step in (0..steps).rev() {
-            let cached =
-                |cache, step: usize, width| layer.rows(&<&[f64]>::from(cache)[step * count * width..], width, &rows);
-            let before = |cache, start| {
-                step.checked_sub(1).map_or(layer.rows(start, hidden, &rows), |step| cached(cache, step, hidden))
-            };
-            let mut dh = view_mut((rows.len(), hidden), dh);
-            if let Some(given) = step.checked_sub(first_given) {
-                dh += &layer
-                    .rows(&dout, (steps - first_given) * hidden, &rows)
-                    .slice(s![.., given * hidden..(given + 1) * hidden]);
+            let [last_out, last_state] = [(&outs, &layer.out0), (&states, &layer.c0)].map(|(cache, start)| {
+                part(step.checked_sub(1).map_or(start, |last| &cache[last * count * hidden..]), hidden, &rows)
+            });
+            dgates.copy_from_slice(part(&gates[step * count * 4 * hidden..], 4 * hidden, &rows));
+            squashed.copy_from_slice(part(&states[step * count * hidden..], hidden, &rows));
+            apply(UnaryOp::Tanh, &mut squashed);
+            for (at, dgates) in dgates.chunks_mut(4 * hidden).enumerate() {
+                let own = at * hidden..(at + 1) * hidden;
+                if let Some(given) = step.checked_sub(first_given) {
+                    let given = &dout[((rows.start + at) * (steps - first_given) + given) * hidden..];
+                    add_to(&mut dh[own.clone()], given);
+                }
+                retreat(dgates, &mut dstate[own.clone()], [&*dh, &squashed, last_state].map(|x| &x[own.clone()]));
+                add_to(db, dgates);
             }
-            let [mut dgates, mut squashed] =
-                [cached(&gates[..], step, 4 * hidden), cached(&states[..], step, hidden)].map(|x| x.to_owned());
-            apply(UnaryOp::Tanh, cells_mut(squashed.view_mut()));
-            Zip::from(dgates.rows_mut())
-                .and(view_mut((rows.len(), hidden), dstate).rows_mut())
-                .and(dh.rows())
-                .and(squashed.rows())
-                .and(before(&states[..], &layer.c0).rows())
-                .for_each(|gates, dstate, dh, squashed, earlier| {
-                    let gates = cells_mut(gates);
-                    retreat(
-                        gates,
-                        cells_mut(dstate),
-                        [dh, squashed, earlier].map(|x| x.to_slice().unwrap_or_default()),
-                    );
-                    db.iter_mut().zip(gates).for_each(|(sum, x)| *sum += *x);
-                });
-            product(dw.slice_mut(s![..features, ..]), layer.input(step, &rows).t(), dgates.view(), true);
-            product(dw.slice_mut(s![features.., ..]), before(&outs[..], &layer.out0).t(), dgates.view(), true);
-            product(
-                dx.slice_mut(s![.., step * features..(step + 1) * features]),
-                dgates.view(),
-                layer.input_weights().t(),
-                false,
-            );
-            product(dh, dgates.view(), layer.recurrent_weights().t(), false);
+            let (dgates, last_out) = (view((rows.len(), 4 * hidden), &dgates), view((rows.len(), hidden), last_out));
+            product(dw, 4 * hidden, layer.input(step, &rows).transposed(), dgates, true);
+            product(&mut dw[features * 4 * hidden..], 4 * hidden, last_out.transposed(), dgates, true);
+            product(&mut dx[step * features..], x.cols(), dgates, layer.input_weights().transposed(), false);
+            product(dh, hidden, dgates, layer.recurrent_weights().transposed(), false);
         }
         Result::<Dense>::Ok(sums)
     });
@@ -192,8 +170,9 @@ fn quarters(gates: &mut [f64]) -> [&mut [f64]; 4] {
     std::array::from_fn(|_| parts.next().unwrap_or_default())
 }
 
-fn cells_mut<D: ndarray::Dimension>(x: ndarray::ArrayViewMut<'_, f64, D>) -> &mut [f64] {
-    x.into_slice().expect("whole rows are contiguous")
+/// These sequences' cells of a matrix with a row for each.
+fn part<'a>(cells: &'a [f64], width: usize, rows: &Range<usize>) -> &'a [f64] {
+    &cells[rows.start * width..rows.end * width]
 }
 
 struct Layer<'a> {
@@ -247,21 +226,26 @@ impl<'a> Layer<'a> {
         (self.count * self.steps).saturating_mul(self.weights.len() / 8 + 40 * self.hidden)
     }
 
-    /// These sequences' rows of a matrix with a row for each.
-    fn rows<'c>(&self, cells: &'c [f64], width: usize, rows: &std::ops::Range<usize>) -> ArrayView2<'c, f64> {
-        view((rows.len(), width), &cells[rows.start * width..])
+    /// For each task, its part of each step of a cache.
+    fn deal<'c>(&self, cache: &'c mut Dense) -> Vec<Vec<&'c mut [f64]>> {
+        let mut tasks: Vec<Vec<_>> = build::blocks(self.count, self.group).map(|_| Vec::new()).collect();
+        let (step, task) = (cache.cols(), cache.cols() / self.count.max(1) * self.group);
+        for step in cache.values_mut().chunks_mut(step.max(1)) {
+            tasks.iter_mut().zip(step.chunks_mut(task)).for_each(|(task, part)| task.push(part));
+        }
+        tasks
     }
 
-    fn input(&self, step: usize, rows: &std::ops::Range<usize>) -> ArrayView2<'_, f64> {
-        let all = self.rows(&self.x, self.steps * self.features, rows);
-        all.slice_move(s![.., step * self.features..(step + 1) * self.features])
+    fn input(&self, step: usize, rows: &Range<usize>) -> Strided<'_, f64> {
+        let all = view((self.count, self.steps * self.features), &self.x);
+        all.row_range(rows.clone()).col_range(step * self.features..(step + 1) * self.features)
     }
 
-    fn input_weights(&self) -> ArrayView2<'_, f64> {
+    fn input_weights(&self) -> Strided<'_, f64> {
         view((self.features, 4 * self.hidden), &self.weights)
     }
 
-    fn recurrent_weights(&self) -> ArrayView2<'_, f64> {
+    fn recurrent_weights(&self) -> Strided<'_, f64> {
         view((self.hidden, 4 * self.hidden), &self.weights[self.features * 4 * self.hidden..])
     }
 }

@@ -2,6 +2,10 @@
 
 use std::f64::consts::TAU;
 
+use crate::kernel::UnaryOp;
+use crate::kernel::tile::primitives;
+
+pub const NORMAL_PAIRS: usize = 128;
 const MULTIPLIER: u64 = 0x5_DEEC_E66D;
 
 /// The map `x -> a x + c` that takes an [`Lcg`] some steps ahead.
@@ -70,6 +74,23 @@ impl Lcg {
             self.0 = const { Leap::of(4) }.apply(self.0);
         }
         tail.iter_mut().for_each(|cell| *cell = map(self.double()));
+    }
+
+    /// [`normal_pair`] in vectors, which may round otherwise, for at most [`NORMAL_PAIRS`] pairs.
+    pub fn fill_normal(&mut self, out: &mut [f64]) {
+        self.fill(out, |draw| draw);
+        let (pairs, apply) = (out.as_chunks_mut::<2>().0, primitives::<f64>().apply);
+        let mut parts = [[0.0; NORMAL_PAIRS]; 3];
+        let [radii, cosines, sines] = parts.each_mut().map(|part| &mut part[..pairs.len()]);
+        for (at, &[for_radius, for_angle]) in pairs.iter().enumerate() {
+            (radii[at], cosines[at], sines[at]) = (for_radius, TAU * for_angle, TAU * for_angle);
+        }
+        apply(UnaryOp::Log, radii);
+        radii.iter_mut().for_each(|x| *x *= -2.0);
+        apply(UnaryOp::Sqrt, radii);
+        apply(UnaryOp::Cos, cosines);
+        apply(UnaryOp::Sin, sines);
+        (0..pairs.len()).for_each(|at| pairs[at] = [radii[at] * cosines[at], radii[at] * sines[at]]);
     }
 
     fn long(&mut self) -> i64 {

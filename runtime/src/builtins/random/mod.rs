@@ -8,7 +8,7 @@ mod sample;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::Ordering::Relaxed;
 
-use generators::{Lcg, Well, normal_pair};
+use generators::{Lcg, NORMAL_PAIRS, Well, normal_pair};
 use poisson::Poisson;
 pub use sample::sample;
 
@@ -121,15 +121,13 @@ impl Grid {
             return lcg.after(first).fill(out, |draw| min + width * draw);
         }
         let mut lcg = lcg.after(first & !1);
-        let mut pair = || normal_pair(lcg.double(), lcg.double());
-        if first % 2 == 1
-            && let Some(cell) = out.split_off_first_mut()
+        let (mut tile, mut skipped) = ([0.0; 2 * NORMAL_PAIRS], first % 2);
+        while let Some(part) = out.split_off_mut(..out.len().min(tile.len() - skipped)).filter(|part| !part.is_empty())
         {
-            *cell = pair()[1];
+            lcg.fill_normal(&mut tile[..(skipped + part.len()).next_multiple_of(2)]);
+            part.copy_from_slice(&tile[skipped..][..part.len()]);
+            skipped = 0;
         }
-        let (pairs, tail) = out.as_chunks_mut();
-        pairs.fill_with(&mut pair);
-        tail.fill_with(|| pair()[0]);
     }
 
     fn dense(&self, cx: &Context) -> Result<Matrix> {
