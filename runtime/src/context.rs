@@ -11,7 +11,7 @@ use crate::{Result, Sink};
 pub struct Settings {
     /// Cell operations below which waking another thread costs more than it saves.
     pub parallel_work: usize,
-    /// The cells of a tile, summed over the values that a pass holds at once.
+    /// The cells that the first cache holds: a pass's tile of every value, and the next one.
     pub tile_cells: usize,
     /// A matrix is stored sparse below this share of non-zeros...
     pub sparse_density: f64,
@@ -23,13 +23,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self {
-            parallel_work: 1 << 17,
-            tile_cells: std::env::var("TILE").map_or(8192, |x| x.parse().unwrap()),
-            sparse_density: 0.2,
-            sparse_cells: 1 << 14,
-            skip_zeros: false,
-        }
+        Self { parallel_work: 1 << 17, tile_cells: 4096, sparse_density: 0.2, sparse_cells: 1 << 14, skip_zeros: false }
     }
 }
 

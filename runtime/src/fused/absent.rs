@@ -73,7 +73,7 @@ impl Poison {
         }
     }
 
-    pub fn merged(a: Option<Self>, b: Option<Self>) -> Option<Self> {
+    pub fn merged(a: Option<Box<Self>>, b: Option<Box<Self>>) -> Option<Box<Self>> {
         a.into_iter().chain(b).reduce(|mut a, b| {
             a.special.iter_mut().chain(&mut a.met).zip(b.special.iter().chain(&b.met)).for_each(|(a, b)| *a += b);
             a

@@ -13,23 +13,31 @@ use fusedml_kernel::simd::{Ahead, LoopCall, MAX_WIDTH, Stream};
 use fusedml_kernel::tile::{Primitives, SparseRows, Strided, primitives};
 use smallvec::SmallVec;
 
+use super::Output;
 use super::leaf::Leaf;
 use super::prefetch::Share;
 use super::right::Right;
 use super::staged::width;
-use super::sweep::{Partial, Results, Sweep};
+use super::sweep::Sweep;
 use super::totals::{Lanes, Total, fold_lanes};
 use super::workspace::Workspace;
 use crate::{Element, Result};
 
 /// Where the first row of each tile lies, for those in leaves and results.
+#[derive(Default)]
 pub struct Targets<'r, T>(SmallVec<[*mut T; 16]>, PhantomData<&'r mut T>);
 
 // SAFETY: leaves are only read, and each row of a result is written by the one thread that has its block.
 unsafe impl<T: Element> Sync for Targets<'_, T> {}
 
 impl<'r, T: Element> Targets<'r, T> {
-    pub fn new(sweep: &Sweep<T>, results: &'r mut Results<T>, overwritten: &[(usize, usize)]) -> Result<Self> {
+    #[inline]
+    pub fn find(
+        &mut self,
+        sweep: &Sweep<T>,
+        results: &'r mut [Output<T>],
+        overwritten: &[(usize, usize)],
+    ) -> Result<()> {
         let mut stored = SmallVec::<[*mut T; 4]>::new();
         for result in results {
             stored.push(result.cells_mut()?.as_mut_ptr());
@@ -42,7 +50,8 @@ impl<'r, T: Element> Targets<'r, T> {
             },
             Home::Scalar(_) | Home::Rows(_) | Home::Scratch(_) => std::ptr::null_mut(),
         };
-        Ok(Self(sweep.staged.program.tiles.iter().map(|tile| start(tile.home)).collect(), PhantomData))
+        sweep.staged.program.tiles.iter().for_each(|tile| self.0.push(start(tile.home)));
+        Ok(())
     }
 }
 
@@ -58,49 +67,52 @@ pub struct Feeder<'a, T: Element> {
     evaluator_scratch: *mut T,
     /// The rows of the current tile, and each tile's cells for them.
     pub rows: Range<usize>,
-    tiles: SmallVec<[*mut [T]; 16]>,
-    partial: Partial<T>,
+    tiles: &'a mut [*mut [T]],
+    partial: &'a mut [Total<T>],
     pub spare: Vec<T>,
+}
+
+/// Writes these rows of the stored results, and adds them to the totals of the others.
+pub fn feed<T: Element>(
+    sweep: &Sweep<T>,
+    targets: &Targets<T>,
+    rights: &[Right<T>],
+    prefetches: &[Share],
+    block: Range<usize>,
+    partial: &mut [Total<T>],
+) -> Result<()> {
+    let mut tiles = SmallVec::<[*mut [T]; 16]>::new();
+    targets.0.iter().for_each(|&at| tiles.push(std::ptr::slice_from_raw_parts_mut(at, 0)));
+    let mut feeder = Feeder {
+        sweep,
+        targets: &targets.0,
+        rights,
+        prefetches,
+        run: primitives(),
+        workspace: Workspace::take(),
+        capacity: 0,
+        evaluator_scratch: std::ptr::null_mut(),
+        rows: 0..0,
+        tiles: &mut tiles,
+        partial,
+        spare: Vec::new(),
+    };
+    feeder.feed(block)
 }
 
 impl<'a, T: Element> Feeder<'a, T> {
     #[inline]
-    pub fn new(
-        sweep: &'a Sweep<'a, T>,
-        targets: &'a Targets<T>,
-        rights: &'a [Right<'a, T>],
-        prefetches: &'a [Share],
-    ) -> Self {
-        Self {
-            sweep,
-            targets: &targets.0,
-            rights,
-            prefetches,
-            run: primitives(),
-            workspace: Workspace::take(),
-            capacity: 0,
-            evaluator_scratch: std::ptr::null_mut(),
-            rows: 0..0,
-            tiles: SmallVec::new(),
-            partial: SmallVec::new(),
-            spare: Vec::new(),
-        }
-    }
-
-    /// Writes these rows of the stored results, and returns what they add to the others.
-    pub fn feed(&mut self, block: Range<usize>) -> Result<Partial<T>> {
+    fn feed(&mut self, block: Range<usize>) -> Result<()> {
         let (sweep, program) = (self.sweep, &self.sweep.staged.program);
-        for total in &sweep.staged.totals {
-            self.partial.push(total.map(|(fold, cells)| Total::new(fold, cells)).transpose()?);
-        }
         let tile_rows = sweep.tile_rows.min(block.len());
         self.rows = block.start..block.start;
         while self.rows.end < block.end {
             let (end, stored) = self.next_tile(block.end);
-            if self.tiles.is_empty() || stored > self.capacity {
+            if self.rows.is_empty() || stored > self.capacity {
                 self.lay_out(tile_rows, stored)?;
             }
             self.locate(self.rows.end..end);
+            self.prefetches.iter().skip(program.stages.len()).for_each(|share| self.ahead(share).fetch());
             let mut rights = self.rights.iter();
             for (index, stage) in program.stages.iter().enumerate() {
                 let ahead = self.prefetches.get(index).map_or_else(Ahead::default, |share| self.ahead(share));
@@ -117,7 +129,7 @@ impl<'a, T: Element> Feeder<'a, T> {
                 }
             }
         }
-        Ok(std::mem::take(&mut self.partial))
+        Ok(())
     }
 
     /// Where the next tile ends, and the most cells that a driver stores in it.
@@ -125,7 +137,7 @@ impl<'a, T: Element> Feeder<'a, T> {
     fn next_tile(&self, limit: usize) -> (usize, usize) {
         let (sweep, start) = (self.sweep, self.rows.end);
         let mut end = limit.min(start + sweep.tile_rows);
-        let budget = sweep.cx.settings.tile_cells / 4;
+        let budget = sweep.cx.settings.tile_cells * 2;
         for driver in sweep.drivers {
             let offsets = driver.rows(start..end).offsets;
             // A binary search would wait for memory at each step.
@@ -138,7 +150,7 @@ impl<'a, T: Element> Feeder<'a, T> {
     fn lay_out(&mut self, rows: usize, stored: usize) -> Result<()> {
         let (sweep, program) = (self.sweep, &self.sweep.staged.program);
         self.capacity =
-            if sweep.drivers.is_empty() { 0 } else { (stored + stored / 2).max(sweep.cx.settings.tile_cells / 4) };
+            if sweep.drivers.is_empty() { 0 } else { (stored + stored / 2).max(sweep.cx.settings.tile_cells * 2) };
         let mut used: usize = sweep.staged.kernels.iter().map(|kernel| kernel.scratch_cells()).max().unwrap_or(0);
         let mut take = |cells: usize| {
             let start = used;
@@ -146,23 +158,20 @@ impl<'a, T: Element> Feeder<'a, T> {
             (start, cells)
         };
         let cells = |domain| if let Domain::Dense(width) = domain { rows * width } else { self.capacity };
-        let slots: SmallVec<[_; 16]> = program.scratch.iter().map(|&domain| take(cells(domain))).collect();
-        let place = |home| match home {
-            Home::Scratch(slot) => slots[slot],
-            Home::Scalar(_) => take(MAX_WIDTH),
-            Home::Leaf(_) | Home::Rows(_) | Home::Result(_) => (0, 0),
-        };
-        let places: SmallVec<[_; 16]> = program.tiles.iter().map(|tile| tile.home).map(place).collect();
+        let mut slots = SmallVec::<[_; 16]>::new();
+        program.scratch.iter().for_each(|&domain| slots.push(take(cells(domain))));
+        let (scalars, _) = take(sweep.leaves.len() * MAX_WIDTH);
         let base = self.workspace.reserve::<T>(used)?;
         self.evaluator_scratch = base;
-        self.tiles = places
-            .iter()
-            .map(|&(start, cells)| std::ptr::slice_from_raw_parts_mut(base.wrapping_add(start), cells))
-            .collect();
-
+        let place = |(start, cells)| std::ptr::slice_from_raw_parts_mut(base.wrapping_add(start), cells);
         for (id, tile) in program.tiles.iter().enumerate() {
-            if let Home::Scalar(leaf) = tile.home {
-                self.write(id).fill(T::from_f64(sweep.leaves[leaf].first()));
+            match tile.home {
+                Home::Scratch(slot) => self.tiles[id] = place(slots[slot]),
+                Home::Scalar(leaf) => {
+                    self.tiles[id] = place((scalars + leaf * MAX_WIDTH, MAX_WIDTH));
+                    self.write(id).fill(T::from_f64(sweep.leaves[leaf].first()));
+                }
+                _ => {}
             }
         }
         for stage in &program.stages {
@@ -184,7 +193,7 @@ impl<'a, T: Element> Feeder<'a, T> {
     #[inline]
     fn locate(&mut self, rows: Range<usize>) {
         let sweep = self.sweep;
-        for ((tile, cells), &first) in sweep.staged.program.tiles.iter().zip(&mut self.tiles).zip(self.targets) {
+        for ((tile, cells), &first) in sweep.staged.program.tiles.iter().zip(&mut *self.tiles).zip(self.targets) {
             let [start, end] = [rows.start, rows.end].map(|row| sweep.cells_above(tile.domain, row));
             let at = match tile.home {
                 Home::Scalar(_) | Home::Rows(_) => continue,
@@ -228,7 +237,7 @@ impl<'a, T: Element> Feeder<'a, T> {
 
     #[inline]
     pub fn total(&mut self, result: usize) -> &mut Total<T> {
-        self.partial[result].as_mut().expect("the stage's result accumulates")
+        &mut self.partial[result]
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! Runs fused plans: [`Operator`] binds one to its operands, and drives the passes that result.
 
 mod absent;
+mod alone;
 mod call;
 mod direct;
 mod feeder;
@@ -17,6 +18,7 @@ mod staged;
 mod stages;
 mod sweep;
 mod totals;
+mod values;
 mod workspace;
 
 pub use loops::{CompiledLoop, LoopCompiler, LoopKernel};

@@ -4,17 +4,15 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use fusedml_kernel::Plan;
-use fusedml_kernel::bind::{self, Extent, Format, Graph, Step};
+use fusedml_kernel::bind::{self, Extent, Format, Graph, Op, Step};
 use fusedml_kernel::tile::by_element;
-use smallvec::SmallVec;
+use fusedml_kernel::{Plan, Term};
 
-use super::call::Call;
 use super::direct::Direct;
 use super::leaf::Leaf;
 use super::loops::{CompiledLoop, Loops};
 use super::staged::Staged;
-use super::{Operand, Output};
+use super::{Operand, Output, call};
 use crate::matrix::View;
 use crate::{Context, Element, Error, Result};
 
@@ -24,6 +22,8 @@ const BINDINGS: usize = 8;
 /// Serves one call site, from any number of threads.
 pub struct Operator {
     plan: Plan,
+    /// Whether the shapes of the inputs give those of all terms, whatever their values.
+    has_plain_shapes: bool,
     /// Where the script has it, for warnings.
     pub(super) place: String,
     pub(super) has_warned: AtomicBool,
@@ -33,8 +33,10 @@ pub struct Operator {
 
 #[derive(Default)]
 pub(super) struct Cache<T: Element> {
+    /// Most operators only ever meet one set of shapes, and find it here with no lock.
+    first: OnceLock<Binding<T>>,
     /// The most recently used first.
-    bindings: Mutex<Vec<Arc<Binding<T>>>>,
+    others: Mutex<Vec<Arc<Binding<T>>>>,
     pub loops: Loops<T>,
     pub direct: OnceLock<Direct<T>>,
 }
@@ -42,7 +44,9 @@ pub(super) struct Cache<T: Element> {
 /// The plan for some shapes and formats.
 pub(super) struct Binding<T: Element> {
     extents: Vec<Extent>,
-    formats: Vec<Format>,
+    inputs: Vec<(Format, (usize, usize))>,
+    /// Whether any of its values may be sparse.
+    pub has_sparse: bool,
     pub graph: Graph,
     /// Each pass keeps its stages for dense leaves. Those for sparse ones depend on a proof about their cells.
     pub steps: Vec<(Step, OnceLock<Staged<T>>)>,
@@ -53,7 +57,10 @@ struct Runner<T: Element>(fn(&Operator, &Context, &mut [Operand<T>], &mut [Outpu
 
 impl Operator {
     pub fn new(plan: Plan) -> Self {
+        let takes_bounds =
+            |term: &Term| matches!(term, Term::Rows { .. } | Term::Cols { .. } | Term::Fill { .. } | Term::Seq { .. });
         Self {
+            has_plain_shapes: !plan.terms.iter().any(takes_bounds),
             plan,
             place: String::new(),
             has_warned: false.into(),
@@ -95,35 +102,55 @@ impl Operator {
         {
             return Ok(());
         }
-        let binding = self.bind(inputs)?;
-        Call::new(cx, self, &binding, inputs).run(outputs)
-    }
+        let cache = self.cache::<T>();
+        let first = cache.first.get().filter(|first| first.takes(inputs));
+        if let (Some(first), true) = (first, self.has_plain_shapes) {
+            return call::run(cx, self, first, inputs, outputs);
+        }
 
-    fn bind<T: Element>(&self, inputs: &[Operand<T>]) -> Result<Arc<Binding<T>>> {
         thread_local!(static EXTENTS: Cell<Vec<Extent>> = const { Cell::new(Vec::new()) });
         let mut extents = EXTENTS.take();
         extents.clear();
         let number = |index: usize| Leaf::from(&inputs[index]).first();
         bind::measure(&self.plan, |index| inputs[index].shape(), number, &mut extents)
             .map_err(|(term, message)| Error::new(message).in_term(term))?;
-        let formats: SmallVec<[Format; 16]> = inputs.iter().map(format).collect();
-
-        let mut bindings = self.cache().bindings.lock().unwrap_or_else(PoisonError::into_inner);
-        match bindings.iter().position(|known| known.extents == extents && known.formats[..] == formats[..]) {
-            Some(at) => bindings.swap(0, at),
-            None => {
-                let graph = Graph::new(&self.plan, &extents, &formats);
-                let steps = bind::schedule(&graph).into_iter().map(|step| (step, OnceLock::new())).collect();
-                bindings.truncate(BINDINGS - 1);
-                bindings
-                    .insert(0, Binding { extents: extents.clone(), formats: formats.to_vec(), graph, steps }.into());
-            }
-        }
+        let bind = || Binding::new(&self.plan, &extents, inputs);
+        let fits = |known: &Binding<T>| known.extents == extents && known.takes(inputs);
+        let first = cache.first.get_or_init(bind);
+        let other = (!fits(first)).then(|| {
+            let mut others = cache.others.lock().unwrap_or_else(PoisonError::into_inner);
+            let binding =
+                others.iter().position(|known| fits(known)).map_or_else(|| bind().into(), |at| others.remove(at));
+            others.truncate(BINDINGS - 1);
+            others.insert(0, binding.clone());
+            binding
+        });
         EXTENTS.set(extents);
-        Ok(bindings[0].clone())
+        call::run(cx, self, other.as_deref().unwrap_or(first), inputs, outputs)
     }
 }
 
+impl<T: Element> Binding<T> {
+    fn new(plan: &Plan, extents: &[Extent], inputs: &[Operand<T>]) -> Self {
+        let formats: Vec<_> = inputs.iter().map(format).collect();
+        let graph = Graph::new(plan, extents, &formats);
+        let may_be_sparse = |op| matches!(op, Op::Fill(_) | Op::SparseCbind(..) | Op::SparseProduct(..));
+        Self {
+            extents: extents.to_vec(),
+            inputs: inputs.iter().map(|input| (format(input), input.shape())).collect(),
+            has_sparse: formats.contains(&Format::Sparse) || graph.nodes.iter().any(|node| may_be_sparse(node.op)),
+            steps: bind::schedule(&graph).into_iter().map(|step| (step, OnceLock::new())).collect(),
+            graph,
+        }
+    }
+
+    #[inline]
+    fn takes(&self, inputs: &[Operand<T>]) -> bool {
+        self.inputs.iter().copied().eq(inputs.iter().map(|input| (format(input), input.shape())))
+    }
+}
+
+#[inline]
 fn format<T: Element>(operand: &Operand<T>) -> Format {
     match operand {
         Operand::Scalar(_) => Format::Scalar,

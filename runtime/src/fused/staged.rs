@@ -5,6 +5,8 @@ use std::sync::Arc;
 use fusedml_kernel::Fold;
 use fusedml_kernel::bind::{self, Domain, Form, Graph, Home, Kind, Pass, Program, Sparsity, Stage};
 
+use fusedml_kernel::tile::LONG_ROW;
+
 use super::loops::{LoopKernel, Loops};
 use crate::{Element, Settings};
 
@@ -50,9 +52,9 @@ impl<T: Element> Staged<T> {
         // A product reads its other operand once for each tile, so a larger one needs taller tiles.
         let rows_for = |cells: usize| {
             if cells <= 1 << 11 {
-                32
-            } else if cells <= 1 << 15 {
                 64
+            } else if cells <= 1 << 15 {
+                128
             } else {
                 240
             }
@@ -91,22 +93,32 @@ impl<T: Element> Staged<T> {
             _ => (output, 2, 1),
         };
         self.costs.push((domain, per_cell * if let Domain::Dense(width) = domain { width } else { 1 }));
-        self.least_rows = self.least_rows.max(least_rows);
+        // A long row keeps a reduction busy by itself.
+        let is_long_reduction = least_rows == lanes && width(domain) >= LONG_ROW;
+        self.least_rows = self.least_rows.max(if is_long_reduction { 2 } else { least_rows });
     }
 
+    #[inline]
     pub fn tile_rows(&self, settings: &Settings) -> usize {
         if self.program.stages.len() == 1 && self.least_rows == 1 && self.costs[0].0 == Domain::Dense(1) {
             return settings.tile_cells.max(1);
         }
-        let (cells, scratch) = (settings.tile_cells, self.scratch_cells.max(1));
+        // Sparse tiles are bounded by their stored cells, and gain more from length than from the first cache.
+        let is_sparse = self.costs.iter().any(|cost| matches!(cost.0, Domain::Stored(_)));
+        let (cells, scratch) = (settings.tile_cells * if is_sparse { 32 } else { 1 }, self.scratch_cells.max(1));
         // Scratch memory stays in the second cache, unless a product would then have too few rows for its registers.
-        let most = (12 * cells / scratch).max(if self.least_rows > 16 { (512 * cells / scratch).min(24) } else { 1 });
-        let rows = (cells / self.row_cells.max(1)).max(self.least_rows.min(most).min(cells)).max(1);
+        let most = (24 * settings.tile_cells / scratch).max(if self.least_rows > 16 {
+            (1024 * settings.tile_cells / scratch).min(24)
+        } else {
+            1
+        });
+        let rows = (cells / 2 / self.row_cells.max(1)).max(self.least_rows.min(most).min(cells)).max(1);
         if rows > 8 { rows / 8 * 8 } else { rows }
     }
 }
 
 /// The cells in a row of a dense tile.
+#[inline]
 pub fn width(domain: Domain) -> usize {
     if let Domain::Dense(width) = domain { width } else { 0 }
 }

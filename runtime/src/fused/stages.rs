@@ -89,7 +89,7 @@ impl<T: Element> Feeder<'_, T> {
             (Some(pattern), _) => {
                 (run.sparse_cross)(&mut total.cells, pattern, a, b);
                 if !skip_zeros && !(run.range)(b).is_finite() {
-                    total.poison.get_or_insert_with(|| Poison::new(total.cells.len(), cols)).add(pattern, b);
+                    total.poison.get_or_insert_with(|| Poison::new(total.cells.len(), cols).into()).add(pattern, b);
                 }
             }
             (_, Some(left)) if symmetric && cols > 1 => {

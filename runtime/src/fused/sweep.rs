@@ -9,7 +9,7 @@ use fusedml_kernel::bind::{Domain, Graph, Home, Kind, Pass};
 use fusedml_kernel::tile::{Strided, primitives};
 use smallvec::SmallVec;
 
-use super::feeder::{Feeder, Targets};
+use super::feeder::{self, Targets};
 use super::leaf::Leaf;
 use super::proof::Driver;
 use super::right::Right;
@@ -27,14 +27,8 @@ const WORK_PER_TOTAL_CELL: usize = 16 * 16;
 /// The cells that the totals of all blocks may hold, unless two blocks need more.
 const TOTAL_CELLS: usize = 1 << 22;
 
-thread_local! {
-    /// Passes take their blocks forward and backward in turn, so that each starts with what is still in the cache.
-    static TURN: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
-}
-
-pub type Results<T> = SmallVec<[Output<T>; 2]>;
-/// What some rows add to the results that accumulate.
-pub type Partial<T> = SmallVec<[Option<Total<T>>; 2]>;
+/// What some rows add to the results: one total for each, unused if it is stored.
+type Partial<T> = SmallVec<[Total<T>; 4]>;
 
 pub struct Sweep<'a, T: Element> {
     pub cx: &'a Context,
@@ -60,29 +54,33 @@ impl<'a, T: Element> Sweep<'a, T> {
     }
 
     /// `results` holds the dead inputs that `overwritten` pairs with their leaves, and scalars elsewhere.
-    pub fn run(&self, mut results: Results<T>, overwritten: &[(usize, usize)]) -> Result<Results<T>> {
-        let rights = self.begin(&mut results)?;
-        let targets = Targets::new(self, &mut results, overwritten)?;
-        let prefetches = prefetch::plan(self.staged);
-        let feed = |rows| Feeder::new(self, &targets, &rights, &prefetches).feed(rows);
-        let (rows, work) = (self.staged.program.rows, self.work_above(self.staged.program.rows));
-        let partial = match self.block_count(work) {
-            1 => feed(0..rows)?,
-            count => {
-                let backward = TURN.replace(!TURN.get()) && std::env::var_os("NOFLIP").is_none();
-                let mut blocks = self.blocks(count, work);
-                if backward {
-                    blocks.reverse();
-                }
-                let mut partials = parallel::map(self.cx, work / ADDITIONS_PER_OPERATION, blocks, feed);
-                if backward {
-                    partials.reverse();
-                }
-                partials.into_iter().reduce(|a, b| Ok(merge(a?, b?))).expect("there are blocks")?
+    pub fn run(&self, results: &mut [Output<T>], overwritten: &[(usize, usize)]) -> Result<()> {
+        let (mut rights, mut targets, mut partial) = (SmallVec::new(), Targets::default(), Partial::new());
+        self.begin(results, &mut rights)?;
+        targets.find(self, results, overwritten)?;
+        let prefetches = prefetch::plan(self);
+        let feed = |rows, partial: &mut Partial<T>| {
+            for total in &self.staged.totals {
+                let (fold, cells) = total.unwrap_or((Fold::Sum, 0));
+                partial.push(Total::new(fold, cells)?);
             }
+            feeder::feed(self, &targets, &rights, &prefetches, rows, partial)
         };
+        let (rows, work) = (self.staged.program.rows, self.work_above(self.staged.program.rows));
+        match self.block_count(work) {
+            1 => feed(0..rows, &mut partial)?,
+            count => {
+                let feed_block = |rows| {
+                    let mut partial = Partial::new();
+                    feed(rows, &mut partial).map(|()| partial)
+                };
+                let partials =
+                    parallel::map(self.cx, work / ADDITIONS_PER_OPERATION, self.blocks(count, work), feed_block);
+                partial = partials.into_iter().reduce(|a, b| Ok(merge(a?, b?))).expect("there are blocks")?;
+            }
+        }
         drop(targets);
-        self.finish(partial, results)
+        self.finish(&mut partial, results)
     }
 
     /// The cells of a domain in the rows above this one.
@@ -106,10 +104,10 @@ impl<'a, T: Element> Sweep<'a, T> {
     }
 
     fn block_count(&self, work: usize) -> usize {
-        let for_work = work / ADDITIONS_PER_OPERATION / (self.cx.settings.parallel_work / 2).max(1);
-        if for_work < 2 {
+        if work / ADDITIONS_PER_OPERATION < self.cx.settings.parallel_work {
             return 1;
         }
+        let for_work = work / ADDITIONS_PER_OPERATION / (self.cx.settings.parallel_work / 2).max(1);
         let total_cells: usize = self.staged.totals.iter().flatten().map(|total| total.1).sum();
         let for_totals = (work / WORK_PER_TOTAL_CELL).min(TOTAL_CELLS) / total_cells.max(1);
         let for_totals = if work / 32 >= total_cells { for_totals.max(2) } else { 1 };
@@ -142,8 +140,8 @@ impl<'a, T: Element> Sweep<'a, T> {
         boundaries.windows(2).map(|pair| pair[0]..pair[1]).collect()
     }
 
-    /// Allocates the stored results, and returns the right operand of each product in the form that its stage reads.
-    fn begin(&self, results: &mut Results<T>) -> Result<SmallVec<[Right<'a, T>; 2]>> {
+    /// Allocates the stored results, and lists the right operand of each product in the form that its stage reads.
+    fn begin(&self, results: &mut [Output<T>], rights: &mut SmallVec<[Right<'a, T>; 4]>) -> Result<()> {
         let (staged, program) = (self.staged, &self.staged.program);
         for tile in &program.tiles {
             let Home::Result(result) = tile.home else { continue };
@@ -157,7 +155,6 @@ impl<'a, T: Element> Sweep<'a, T> {
                 _ => continue,
             };
         }
-        let mut rights = SmallVec::new();
         for stage in &program.stages {
             if let Kind::Product(leaf) = stage.kind {
                 let [from, to] = [stage.inputs[0], stage.outputs[0]].map(|tile| program.tiles[tile].domain);
@@ -169,14 +166,13 @@ impl<'a, T: Element> Sweep<'a, T> {
             _ => None,
         });
         loops::report(self.cx, loops);
-        Ok(rights)
+        Ok(())
     }
 
-    fn finish(&self, mut partial: Partial<T>, mut results: Results<T>) -> Result<Results<T>> {
+    fn finish(&self, partial: &mut [Total<T>], results: &mut [Output<T>]) -> Result<()> {
         for stage in &self.staged.program.stages {
             for &(result, domain) in &stage.totals {
-                let total = partial[result].take().expect("each total belongs to one stage");
-                results[result] = self.finish_total(total, result, stage.kind, domain)?;
+                results[result] = self.finish_total(&mut partial[result], result, stage.kind, domain)?;
             }
         }
         for tile in self.staged.program.tiles.iter().filter(|tile| matches!(tile.domain, Domain::Stored(_))) {
@@ -186,10 +182,10 @@ impl<'a, T: Element> Sweep<'a, T> {
                 results[result] = Output::Matrix(Matrix::from(sparse::without_zeros(x)?).compact(self.cx)?);
             }
         }
-        Ok(results)
+        Ok(())
     }
 
-    fn finish_total(&self, mut total: Total<T>, result: usize, kind: Kind, domain: Domain) -> Result<Output<T>> {
+    fn finish_total(&self, total: &mut Total<T>, result: usize, kind: Kind, domain: Domain) -> Result<Output<T>> {
         let (rows, cols) = self.graph[self.pass.results[result]].shape();
         // Absent cells count as zeros, which only a sum can ignore.
         let fold = self.staged.totals[result].map(|total| total.0).filter(|&fold| fold != Fold::Sum);
@@ -198,9 +194,9 @@ impl<'a, T: Element> Sweep<'a, T> {
             if absent.is_some_and(|(_, driver)| driver.nonzeros() < self.pass.rows * driver.cols()) {
                 total.add(0.0);
             }
-            return Ok(Output::Scalar(total.into_scalar()));
+            return Ok(Output::Scalar(total.scalar()));
         }
-        let mut cells = total.into_cells();
+        let mut cells = total.take_cells();
         if let Some((fold, driver)) = absent {
             let mut stored = vec![0; cols];
             driver.rows(0..self.pass.rows).columns[..driver.nonzeros()]
@@ -220,7 +216,7 @@ impl<'a, T: Element> Sweep<'a, T> {
 }
 
 fn merge<T: Element>(mut first: Partial<T>, next: Partial<T>) -> Partial<T> {
-    first.iter_mut().flatten().zip(next.into_iter().flatten()).for_each(|(total, next)| total.merge(next));
+    first.iter_mut().zip(next).for_each(|(total, next)| total.merge(next));
     first
 }
 

@@ -72,11 +72,12 @@ pub struct Total<T: Element> {
     /// The rows in `cells`, and the sums of earlier ones.
     rows: usize,
     earlier: Vec<Compensated>,
-    pub poison: Option<Poison>,
+    pub poison: Option<Box<Poison>>,
 }
 
 impl<T: Element> Total<T> {
     /// With no cells, it is a scalar.
+    #[inline]
     pub fn new(fold: Fold, cells: usize) -> Result<Self> {
         let mut cells = if cells == 0 { Buffer::default() } else { Buffer::zeros(cells)? };
         if fold != Fold::Sum {
@@ -134,11 +135,11 @@ impl<T: Element> Total<T> {
         }
     }
 
-    pub fn into_scalar(self) -> f64 {
+    pub fn scalar(&self) -> f64 {
         self.scalar.value()
     }
 
-    pub fn into_cells(mut self) -> Buffer<T> {
+    pub fn take_cells(&mut self) -> Buffer<T> {
         if !self.earlier.is_empty() {
             self.flush();
             self.cells.iter_mut().zip(&self.earlier).for_each(|(x, sum)| *x = T::from_f64(sum.value()));
@@ -146,6 +147,6 @@ impl<T: Element> Total<T> {
         if let Some(poison) = &self.poison {
             poison.apply(&mut self.cells);
         }
-        self.cells
+        std::mem::take(&mut self.cells)
     }
 }

@@ -51,11 +51,12 @@ impl<T: Element> Buffer<T> {
         Ok(buffer)
     }
 
+    #[inline]
     fn allocate(len: usize, clear: bool) -> Result<Self> {
-        memory::check(len, size_of::<T>())?;
-        if len.saturating_mul(size_of::<T>()) < ALIGNED_BYTES {
-            return Ok(vec![T::ZERO; len].into());
+        if len < ALIGNED_BYTES / size_of::<T>() {
+            return Ok(small(len, clear).into());
         }
+        memory::check(len, size_of::<T>())?;
         let padding = CACHE_LINE / size_of::<T>();
         let padded = len.saturating_add(padding);
         let mut vec = match take_pooled::<T>(padded) {
@@ -64,6 +65,7 @@ impl<T: Element> Buffer<T> {
                 vec.resize(padded, T::ZERO);
                 vec
             }
+            None if padded < memory::COUNTED_BYTES / size_of::<T>() => small(padded, clear),
             None => memory::zeroed(padded)?,
         };
         let start = vec.as_ptr().align_offset(CACHE_LINE).min(padding);
@@ -100,6 +102,12 @@ impl<T: Element> Buffer<T> {
         vec.drain(..start);
         vec
     }
+}
+
+/// Zeroed memory bypasses the allocator's per-thread cache, so it is asked for only when it is needed.
+#[inline]
+fn small<T: Element>(len: usize, clear: bool) -> Vec<T> {
+    if clear { vec![T::ZERO; len] } else { vec![T::ONE; len] }
 }
 
 /// A pooled `Vec` with room for about `len` cells. With none, frees as much as the caller is about to take, so that

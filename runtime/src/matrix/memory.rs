@@ -32,6 +32,7 @@ pub fn peak_bytes() -> usize {
 }
 
 /// Fails unless `count` more items of `size` bytes fit under the limit. Call it before a large `Vec` is made.
+#[inline]
 pub fn check(count: usize, size: usize) -> Result<()> {
     let bytes = count.saturating_mul(size);
     if bytes >= COUNTED_BYTES && bytes.saturating_add(LIVE.load(Relaxed)) > limit() {
@@ -47,12 +48,14 @@ fn out_of_memory(bytes: f64) -> Error {
     ))
 }
 
+#[inline]
 pub(super) fn note_taken(bytes: usize) {
     if bytes >= COUNTED_BYTES {
         PEAK.fetch_max(LIVE.fetch_add(bytes, Relaxed) + bytes, Relaxed);
     }
 }
 
+#[inline]
 pub(super) fn note_freed(bytes: usize) {
     if bytes >= COUNTED_BYTES {
         LIVE.fetch_sub(bytes, Relaxed);

@@ -13,6 +13,7 @@ pub struct Extent {
 }
 
 impl Extent {
+    #[inline]
     pub fn new(rows: usize, cols: usize) -> Self {
         Self { rows, cols, serial: false }
     }

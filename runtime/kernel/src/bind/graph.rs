@@ -69,6 +69,7 @@ impl Op {
     }
 
     /// Whether it can be read with no computing, once its operands exist.
+    #[inline]
     pub fn is_view(self) -> bool {
         use Op::*;
         matches!(self, Input(_) | Literal(_) | Size(_) | Transposed(_) | RowWindow(..) | ColWindow(..))
@@ -92,10 +93,12 @@ pub struct Node {
 }
 
 impl Node {
+    #[inline]
     pub fn shape(&self) -> (usize, usize) {
         (self.rows, self.cols)
     }
 
+    #[inline]
     pub fn cells(&self) -> usize {
         self.rows * self.cols
     }
@@ -117,6 +120,7 @@ pub struct Graph {
 impl std::ops::Index<NodeId> for Graph {
     type Output = Node;
 
+    #[inline]
     fn index(&self, id: NodeId) -> &Node {
         &self.nodes[id as usize]
     }

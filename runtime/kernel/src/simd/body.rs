@@ -81,6 +81,12 @@ impl Ahead {
         *self = Self { at: self.at + taken.bytes, bytes: self.bytes - taken.bytes };
         taken
     }
+
+    /// Fetches all of it now.
+    #[inline]
+    pub fn fetch(self) {
+        (self.at..self.at + self.bytes).step_by(64).for_each(prefetch);
+    }
 }
 
 pub struct Prefetch {
@@ -91,24 +97,19 @@ pub struct Prefetch {
 impl Prefetch {
     #[inline(always)]
     pub fn tick(&mut self) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch cannot fault, and every x86-64 CPU has it.
-        unsafe {
-            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(self.at));
-        }
+        prefetch(self.at);
         self.at = self.at.wrapping_add(self.step);
     }
 }
 
-/// Prefetches a cache line that will be read only once.
+/// Brings the cache line at any address into the first cache.
 #[inline(always)]
-pub fn fetch_once(address: usize) {
+pub fn prefetch(address: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch cannot fault, and every x86-64 CPU has it.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_NTA, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_NTA>(std::ptr::without_provenance(address));
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(address));
     }
     let _ = address;
 }

@@ -1,6 +1,6 @@
 //! The tuned primitives that a pass applies to one tile. A dense tile is a slice of whole rows.
 //!
-//! Each checks its lengths on entry, so all are safe to call. A cell's result does not depend on the tile around it.
+//! Each checks its lengths on entry, so all are safe to call.
 #![allow(unsafe_code)]
 
 mod columns;
@@ -14,6 +14,7 @@ use std::any::Any;
 
 pub use layout::Strided;
 pub use product::DEPTH;
+pub use rows::LONG_ROW;
 pub use sparse::SparseRows;
 
 use crate::evaluator::Evaluator;

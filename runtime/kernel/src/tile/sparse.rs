@@ -4,7 +4,7 @@
 use super::columns::load_part;
 use super::rows::{fold_each, store_first};
 use super::{for_fold, width_of};
-use crate::simd::{Element, Fold, Lanes, MAX_WIDTH, Vector, fetch_once};
+use crate::simd::{Element, Fold, Lanes, MAX_WIDTH, Vector, prefetch};
 
 /// How far ahead the stored cells and their columns are fetched, in cells.
 const LOOKAHEAD: usize = 1024;
@@ -39,10 +39,9 @@ fn selected<T>(dense: *const [T], width: usize, column: u32) -> *const T {
     dense.cast::<T>().wrapping_add(offset)
 }
 
-/// Fetches cells that are read only once, so that they do not push the dense operand out of the caches.
 #[inline(always)]
 fn fetch_later<T>(cells: &[T]) {
-    fetch_once(cells.as_ptr().wrapping_add(LOOKAHEAD).addr());
+    prefetch(cells.as_ptr().wrapping_add(LOOKAHEAD).addr());
 }
 
 #[inline(always)]
