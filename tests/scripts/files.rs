@@ -14,6 +14,7 @@
 //! | `# inputs: NAME ...` | Matrices of unknown size and density, for a script that is planned and not run. |
 //! | `# fusion: SELECTOR`, `# memory: BYTES` | The planner's options for the `plan` directives that follow. |
 //! | `# script: PATH` | Tests that file, relative to this one, in place of this one's text. |
+//! | `# lib: PATH` | A folder of scripts for planning, relative to this file. |
 //!
 //! A script runs only if it has a `stdout` or an `error` directive. Temporaries count from `$1` in each pass.
 
@@ -30,8 +31,8 @@ use regex_lite::{Captures, Regex};
 
 use crate::{check_groups, folder, output, run};
 
-const OPTIONS: [&str; 7] = ["stdout", "error", "args", "run-args", "inputs", "script", "memory"];
 const CHECKS: [&str; 8] = ["trace", "trace-not", "plan", "plan-not", "plan-count", "ir", "ir-not", "ir-count"];
+const OPTIONS: [&str; 9] = ["stdout", "error", "args", "run-args", "inputs", "script", "lib", "fusion", "memory"];
 
 #[test]
 fn files() {
@@ -56,9 +57,7 @@ fn check(path: &Path) -> Result<(), String> {
     static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^\s*# ([a-z-]+): ?(.*)$").unwrap());
     let own = Script::read(path).unwrap();
     let list: Vec<_> = DIRECTIVE.captures_iter(&own.text).map(|found| found.extract().1.into()).collect();
-    if let Some((name, _)) =
-        list.iter().find(|(name, _)| !OPTIONS.contains(name) && !CHECKS.contains(name) && *name != "fusion")
-    {
+    if let Some((name, _)) = list.iter().find(|(name, _)| !OPTIONS.contains(name) && !CHECKS.contains(name)) {
         return Err(format!("`{name}` is no directive"));
     }
     let directives = Directives(&list);
@@ -72,7 +71,8 @@ fn check(path: &Path) -> Result<(), String> {
     let is_planned = list.iter().any(|(name, _)| CHECKS.contains(name));
     let is_run = directives.all("stdout").chain(directives.all("error")).next().is_some();
     if is_planned {
-        let program = fusedml_codegen::optimized(script.clone(), &mut FileLoader::default(), &options);
+        let mut loader = FileLoader::new(directives.all("lib").map(|folder| path.parent().unwrap().join(folder)));
+        let program = fusedml_codegen::optimized(script.clone(), &mut loader, &options);
         check_listings(&program.map_err(|diagnostics| diagnostics.to_string())?, directives)?;
     } else if !is_run {
         return Err("it expects nothing".into());

@@ -6,6 +6,7 @@ use crate::ir::Op;
 
 /// Binding strengths, as DML parses them.
 const NOT: u8 = 3;
+const SCALING: u8 = 6;
 const PRODUCT: u8 = 8;
 const NEGATION: u8 = 9;
 const POWER: u8 = 10;
@@ -25,6 +26,9 @@ pub(super) fn expressions(plan: &Plan, names: &[Option<String>]) -> Vec<String> 
         let label = label(term);
         let infix = |a, b, strength| {
             let (left, right) = if strength == POWER { (ATOM, POWER) } else { (strength, strength + 1) };
+            // DML needs no brackets around a product in `w * (X %*% v)`, but a reader does.
+            let is_scaled = |id| strength == SCALING && matches!(plan.term(id), Term::MatMul(..));
+            let [left, right] = [(a, left), (b, right)].map(|(id, side)| if is_scaled(id) { ATOM } else { side });
             (format!("{} {label} {}", bound(a, left), bound(b, right)), strength)
         };
         written.push(match term {
@@ -49,7 +53,7 @@ fn strength(op: BinaryOp) -> Option<u8> {
         BinaryOp::And => Some(2),
         _ if op.is_comparison() => Some(4),
         BinaryOp::Add | BinaryOp::Sub => Some(5),
-        BinaryOp::Mul | BinaryOp::Div => Some(6),
+        BinaryOp::Mul | BinaryOp::Div => Some(SCALING),
         BinaryOp::Mod | BinaryOp::IntDiv => Some(7),
         BinaryOp::Pow => Some(POWER),
         _ => None,

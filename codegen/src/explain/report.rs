@@ -12,7 +12,7 @@ use crate::fusion::extract::{Pass, Step};
 use crate::fusion::graph::{HopId, Kind};
 use crate::fusion::memo::{Obstacle, slots};
 use crate::fusion::{self, Block, Selector};
-use crate::ir::{Function, Op, Program, RegionId, ValueId};
+use crate::ir::{Function, Node, Op, Program, RegionId, ValueId};
 use crate::source::{FileId, PlaceId, Sources};
 
 pub(super) type Line = (FileId, u32);
@@ -103,7 +103,7 @@ impl<'a> Report<'a> {
         let mut blocks = Vec::new();
         for id in program.callees_first().into_iter().rev() {
             let function = &program.functions[id];
-            let mut writer = Writer { sources, function, temporaries: FxHashMap::default() };
+            let mut writer = Writer::new(sources, function);
             let mut found = Vec::new();
             fusion::plan(function, options, |region, block, steps| {
                 if steps.iter().any(|step| matches!(step, Step::Pass(_))) {
@@ -139,11 +139,23 @@ impl<'a> Report<'a> {
 struct Writer<'a> {
     sources: &'a Sources,
     function: &'a Function,
-    temporaries: FxHashMap<ValueId, usize>,
+    /// The node that holds each region.
+    holders: FxHashMap<RegionId, &'a Node>,
+    /// The names given in the current block, and how many values have had each variable's.
+    names: FxHashMap<ValueId, String>,
+    versions: FxHashMap<&'a str, usize>,
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    fn new(sources: &'a Sources, function: &'a Function) -> Self {
+        let nodes = function.nodes_within(function.body).map(|node| &function[node]);
+        let holders = nodes.flat_map(|node| node.op.regions().into_iter().map(move |region| (region, node))).collect();
+        Self { sources, function, holders, names: FxHashMap::default(), versions: FxHashMap::default() }
+    }
+
     fn block(&mut self, region: RegionId, block: &Block, steps: &[Step]) -> BlockReport {
+        self.names.clear();
+        self.versions.clear();
         let (mut passes, mut kept) = (Vec::new(), FxHashSet::default());
         for step in steps {
             match step {
@@ -166,8 +178,7 @@ impl Writer<'_> {
 
     fn title(&self, region: RegionId) -> String {
         let function = self.function;
-        let holder = function.nodes_within(function.body).find(|&node| function[node].op.regions().contains(&region));
-        let Some(node) = holder.map(|node| &function[node]) else { return function.name.clone() };
+        let Some(node) = self.holders.get(&region) else { return function.name.clone() };
         let part = match node.op {
             Op::If { otherwise, .. } if otherwise == region => "else of the ",
             Op::While { condition, .. } if condition == region => "condition of the ",
@@ -181,11 +192,17 @@ impl Writer<'_> {
         (span.file, self.sources.locate(span).1)
     }
 
+    /// Where one variable stands for several values of a block, the later ones get primes.
     fn name(&mut self, value: ValueId) -> String {
-        self.function[value].name.clone().unwrap_or_else(|| {
-            let next = self.temporaries.len() + 1;
-            format!("${}", self.temporaries.entry(value).or_insert(next))
-        })
+        let variable = self.function[value].name.as_deref().unwrap_or_default();
+        let name = self.names.entry(value).or_insert_with(|| {
+            match *self.versions.entry(variable).and_modify(|version| *version += 1).or_insert(0) {
+                version if variable.is_empty() => format!("${}", version + 1),
+                version @ ..3 => variable.to_owned() + &"'".repeat(version),
+                version => format!("{variable}'{version}"),
+            }
+        });
+        name.clone()
     }
 
     fn shape(&self, value: ValueId) -> String {
@@ -201,7 +218,7 @@ impl Writer<'_> {
     fn hops(&mut self, block: &Block) -> Vec<HopReport> {
         let mut hops: Vec<HopReport> = Vec::new();
         let mut positions = vec![None; block.graph.hops.len()];
-        let mut versions: FxHashMap<String, usize> = FxHashMap::default();
+
         for (id, hop) in block.graph.hops.iter().enumerate() {
             let is_shown = |&value: &ValueId| {
                 hop.kind.is_operator() || hop.kind == Kind::Leaf && self.function.stamp(value).is_matrix()
@@ -209,9 +226,8 @@ impl Writer<'_> {
             let Some(value) = hop.value.filter(is_shown) else { continue };
             let operand = |&operand: &HopId| {
                 let value = block.graph[operand].value?;
-                let name = match (positions[operand], self.function.definition(value).map(|node| &node.op)) {
-                    (Some(at), _) => hops.get::<usize>(at)?.name.clone(),
-                    (_, Some(op @ (Op::Const(_) | Op::Null))) => op.name(),
+                let name = match self.function.definition(value).map(|node| &node.op) {
+                    Some(op @ (Op::Const(_) | Op::Null)) => op.name(),
                     _ => self.name(value),
                 };
                 Some((name, positions[operand]))
@@ -226,11 +242,7 @@ impl Writer<'_> {
                 Kind::Contraction | Kind::Expansion => "t() %*%".into(),
                 _ => self.function[node].op.name(),
             });
-            let mut name = self.name(value);
-            let version = versions.entry(name.clone()).and_modify(|version| *version += 1).or_insert(1);
-            if *version > 1 {
-                name = format!("{name}${version}");
-            }
+            let name = self.name(value);
             positions[id] = Some(hops.len());
             hops.push(HopReport { name, operator, operands, shape: self.shape(value), entries });
         }
@@ -257,7 +269,6 @@ impl Writer<'_> {
         PassReport { number: 0, template: fused.template, plan: fused.plan.clone(), terms, lines, read, written }
     }
 
-    /// Where one variable stands for several values, the later ones get primes.
     fn term_names(&mut self, pass: &Pass) -> Vec<Option<String>> {
         let plan = &pass.fused.plan;
         let mut uses = vec![0; plan.terms.len()];
@@ -272,13 +283,7 @@ impl Writer<'_> {
                 Term::Transpose(_) => plan.outputs.contains(&(id as u32)),
                 _ => uses[id] > 1,
             };
-            if let Some(value) = pass.fused.origins[id].0.filter(|_| is_named) {
-                let mut name = self.name(value);
-                while names.iter().flatten().any(|taken| *taken == name) {
-                    name.push('\'');
-                }
-                names[id] = Some(name);
-            }
+            names[id] = pass.fused.origins[id].0.filter(|_| is_named).map(|value| self.name(value));
         }
         names
     }
@@ -290,7 +295,7 @@ impl Writer<'_> {
             Some(Obstacle::Escapes) => {
                 let value = self.function.result(block.node(id));
                 let mut opaque = block.graph.hops[id..].iter().filter(|hop| hop.kind == Kind::Opaque);
-                let takes = |node: &&crate::ir::Node| {
+                let takes = |node: &&Node| {
                     let mut inner = node.op.regions().into_iter().flat_map(|region| self.function.uses_within(region));
                     node.args.contains(&value) || inner.any(|used| used == value)
                 };

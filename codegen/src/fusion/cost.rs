@@ -76,6 +76,7 @@ impl<'a> Meter<'a> {
                         let row_bytes = sizes[operand].bytes() / sizes[operand].rows.max(1.0);
                         cost.bytes_read += size.bytes().max(size.rows * row_bytes.min(CACHE_LINE));
                     }
+                    _ if sizes[operand].cells() == 1.0 => {}
                     _ if std::mem::replace(&mut self.read_by[operand], self.pass) == self.pass => {}
                     _ => cost.bytes_read += sizes[operand].bytes(),
                 }
