@@ -53,7 +53,7 @@ fn the_memo_table_keeps_only_plans_that_might_be_chosen() {
 fn plans_say_what_moves_and_why_a_result_is_stored() {
     let text = explain("A = exp(X) * Y\nprint(toString(cumsum(A)))", Stage::Plans, Format::Text);
     assert!(text.contains("moves 240 MB, against 400 MB unfused"), "{text}");
-    assert!(text.contains("A = exp(X) * Y  # 100000 x 100: used by the cumsum at line 2"), "{text}");
+    assert!(text.contains("A = exp(X) * Y  # 100000 x 100: used by `cumsum` at line 2"), "{text}");
 }
 
 #[test]

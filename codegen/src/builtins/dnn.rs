@@ -36,6 +36,8 @@ macro_rules! dnn_builtins {
             "bias_add" => dnn::bias_add("X": OwnedMatrix, "b": Matrix) -> (Matrix) Pure, stamp same_shape;
             /// Multiplies each channel by one cell of the column `b`.
             "bias_multiply" => dnn::bias_multiply("X": OwnedMatrix, "b": Matrix) -> (Matrix) Pure, stamp same_shape;
+            /// One row of `cols` cells, in which each channel holds its cell of the column `b`.
+            "__bias_row" => dnn::bias_row("b": Matrix, "cols": Int) -> (Matrix) Pure, stamp bias_row;
             /// `[Y, runMean, runVar, mean, invSd]` of batch normalisation, in the mode `"train"` or `"test"`.
             "batch_norm2d" => dnn::batch_norm2d(
                 "X": Matrix, "gamma": Matrix, "beta": Matrix, "runMean": Matrix, "runVar": Matrix, "mode": Str,

@@ -26,6 +26,10 @@ pub fn reshape(args: &[&Stamp], results: &mut [Stamp]) {
     results[0] = Stamp { density, ..Stamp::matrix(args[1].extent, args[2].extent) };
 }
 
+pub fn bias_row(args: &[&Stamp], results: &mut [Stamp]) {
+    results[0] = Stamp::matrix(Dim::ONE, args[1].extent);
+}
+
 pub fn cbind(args: &[&Stamp], results: &mut [Stamp]) {
     let (cols, rows) = bind(args, &mut results[0], |x| (x.cols, x.rows));
     (results[0].rows, results[0].cols) = (rows, cols);

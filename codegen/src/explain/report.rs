@@ -211,7 +211,7 @@ impl<'a> Writer<'a> {
             return "scalar".into();
         }
         let [rows, cols] = [stamp.rows, stamp.cols].map(|dim| dim.constant().map_or("?".into(), |dim| dim.to_string()));
-        let density = stamp.density.filter(|&density| density < fusion::estimate::SPARSE);
+        let density = stamp.density.filter(|&density| density > 0.0 && density < fusion::estimate::SPARSE);
         format!("{rows} x {cols}{}", density.map(|density| format!(", density {density:.0e}")).unwrap_or_default())
     }
 
@@ -303,7 +303,7 @@ impl<'a> Writer<'a> {
                     Some(user) => {
                         let name = if let Op::Call(_) = user.op { "call".into() } else { user.op.name() };
                         return format!(
-                            "used by the {} at line {}",
+                            "used by `{}` at line {}",
                             name.trim_start_matches('_'),
                             self.line(user.place).1
                         );

@@ -5,7 +5,7 @@
 //! the dear ones time to gather company, and it takes along each ready plan that streams something which it streams.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -52,7 +52,7 @@ struct Unit {
     waiting_for: usize,
     is_done: bool,
     /// Of the units that stream this hop: those that are ready, and how many are not yet done.
-    ready_readers: Vec<HopId>,
+    ready_readers: VecDeque<HopId>,
     pending_readers: usize,
     /// The last walk, and the last pass, that reached this hop.
     walk: usize,
@@ -70,6 +70,8 @@ pub(super) struct Grouper<'a> {
     stack: Vec<HopId>,
     /// Counts walks and passes.
     clock: usize,
+    /// The hops visited so far, which is what its time depends on.
+    pub visits: usize,
 }
 
 impl<'a> Grouper<'a> {
@@ -77,12 +79,23 @@ impl<'a> Grouper<'a> {
         let count = block.graph.hops.len();
         let units = std::iter::repeat_with(Unit::default).take(count).collect();
         let (ready, stack) = Default::default();
-        Self { block, grouping, meter: Meter::new(block), units, is_unit: vec![false; count], ready, stack, clock: 0 }
+        Self {
+            block,
+            grouping,
+            meter: Meter::new(block),
+            units,
+            is_unit: vec![false; count],
+            ready,
+            stack,
+            clock: 0,
+            visits: 0,
+        }
     }
 
     /// Visits the passes that compute a range of the block, in an order that they can run in. `fused` holds the
     /// fused operands of each hop. What lies before the range is taken as stored.
     pub fn passes(&mut self, range: Range<HopId>, fused: &[Slots], mut visit: impl FnMut(&Group)) {
+        self.visits += range.len();
         self.find_units(&range, fused);
         for id in range.clone() {
             if self.is_unit[id] {
@@ -164,6 +177,7 @@ impl<'a> Grouper<'a> {
             }
         }
         members.sort_unstable();
+        self.visits += members.len();
         let only_moves = members.iter().all(|&id| self.block.is_view(id)) || self.block.is_copy(&members);
         if only_moves || self.grouping == Grouping::None {
             streams.clear();
@@ -196,7 +210,7 @@ impl<'a> Grouper<'a> {
         self.ready.push(Reverse((self.units[id].cost.nanoseconds.to_bits(), id)));
         for at in 0..self.units[id].streams.len() {
             let stream = self.units[id].streams[at];
-            self.units[stream].ready_readers.push(id);
+            self.units[stream].ready_readers.push_back(id);
         }
     }
 
@@ -224,10 +238,7 @@ impl<'a> Grouper<'a> {
                 let stream = self.units[id].streams[at];
                 self.units[stream].pending_readers -= 1;
                 if std::mem::replace(&mut self.units[stream].streamed_by, self.clock) != self.clock {
-                    let mut readers = std::mem::take(&mut self.units[stream].ready_readers);
-                    readers.retain(|&reader| !self.units[reader].is_done);
-                    candidates.extend(readers.iter().copied().take(2 * MAX_OUTPUTS));
-                    self.units[stream].ready_readers = readers;
+                    candidates.extend(self.first_readers(stream));
                 }
                 if self.units[stream].pending_readers == 0 {
                     self.units[stream].ready_readers.clear();
@@ -243,6 +254,18 @@ impl<'a> Grouper<'a> {
             group.members.sort_unstable();
             group.cost = self.meter.pass(&group.members, &group.outputs);
         }
+    }
+
+    /// More of a stream's ready readers than one pass can take. Forgets those among them that are done.
+    fn first_readers(&mut self, stream: HopId) -> SmallVec<[HopId; 16]> {
+        let mut readers = SmallVec::new();
+        while readers.len() < 2 * MAX_OUTPUTS
+            && let Some(reader) = self.units[stream].ready_readers.pop_front()
+        {
+            readers.extend((!self.units[reader].is_done).then_some(reader));
+        }
+        readers.iter().rev().for_each(|&reader| self.units[stream].ready_readers.push_front(reader));
+        readers
     }
 
     fn may_join(&self, id: HopId, group: &Group) -> bool {

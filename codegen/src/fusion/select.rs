@@ -10,8 +10,10 @@ use super::{Block, Selector};
 
 /// The hops that are costed together. It keeps the search linear in the size of a block.
 const WINDOW: usize = 192;
-/// The assignments that branch and bound may cost in one window.
-const MAX_TRIALS: usize = 128;
+/// How often the search may visit each hop, beyond the decisions of `cost-v1`. A visit takes about 100 ns.
+const VISITS_PER_HOP: usize = 200;
+/// A smaller window still gets the budget of this many hops.
+const LEAST_HOPS: usize = 64;
 /// A partition with more points than this gets one greedy sweep and no more.
 const MAX_POINTS: usize = 16;
 
@@ -69,7 +71,8 @@ struct Search<'a, 'b> {
     /// The cheapest assignment so far, for the window's hops.
     best: Vec<Slots>,
     best_time: f64,
-    trials_left: usize,
+    /// The grouper's count of visits at which the search ends.
+    last_visit: usize,
     /// The points that branch and bound has decided to cut.
     cuts: Vec<Point>,
 }
@@ -81,7 +84,8 @@ impl<'a, 'b> Search<'a, 'b> {
             return;
         }
         let (best, cuts) = Default::default();
-        let mut search = Self { block, grouper, window, fused, best, best_time: f64::INFINITY, trials_left: 0, cuts };
+        let mut search =
+            Self { block, grouper, window, fused, best, best_time: f64::INFINITY, last_visit: usize::MAX, cuts };
         search.trial();
         let results = || points.chunk_by(|a, b| a.operand == b.operand);
         for result in results().filter(|result| is_shared_work(block, result[0].operand)) {
@@ -93,10 +97,13 @@ impl<'a, 'b> Search<'a, 'b> {
         points.iter().for_each(|point| search.set(point, !is_shared_work(block, point.operand)));
         search.trial();
         search.restore_best();
+        search.last_visit = search.grouper.visits + VISITS_PER_HOP * search.window.len().max(LEAST_HOPS);
         points.chunks(1).for_each(|point| search.try_flip(point));
-        search.trials_left = MAX_TRIALS;
         let floor = search.floor();
         for mut partition in search.split(&points).into_iter().filter(|part| (2..=MAX_POINTS).contains(&part.len())) {
+            if search.is_spent() {
+                break;
+            }
             search.put_cut_set_first(&mut partition);
             search.branch(&partition, floor);
             search.restore_best();
@@ -127,7 +134,14 @@ impl<'a, 'b> Search<'a, 'b> {
         self.fused[self.window.clone()].copy_from_slice(&self.best);
     }
 
+    fn is_spent(&self) -> bool {
+        self.grouper.visits >= self.last_visit
+    }
+
     fn try_flip(&mut self, points: &[Point]) {
+        if self.is_spent() {
+            return;
+        }
         points.iter().for_each(|point| self.set(point, !self.is_fused(point)));
         self.trial();
         self.restore_best();
@@ -143,11 +157,10 @@ impl<'a, 'b> Search<'a, 'b> {
     /// Branch and bound. Leaves the points as cheap as it found them, and gives that time. `bound` is the floor plus
     /// the writes that the cuts so far cause.
     fn branch(&mut self, points: &[Point], bound: f64) -> f64 {
-        if bound >= self.best_time || self.trials_left == 0 {
+        if bound >= self.best_time || self.is_spent() {
             return f64::INFINITY;
         }
         let Some((point, rest)) = points.split_first() else {
-            self.trials_left -= 1;
             return self.trial();
         };
         let was_fused = self.is_fused(point);

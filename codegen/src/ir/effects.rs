@@ -1,7 +1,7 @@
 //! What a node may do besides giving its results.
 
 use cranelift_entity::EntitySet;
-use fusedml_kernel::{AggOp, BinaryOp};
+use fusedml_kernel::BinaryOp;
 
 use super::{Dim, Function, NodeId, Op, Stamp, Type, ValueId};
 use crate::builtins::Effect;
@@ -47,11 +47,9 @@ impl Function {
                 let result = self.stamp(node.results[0]);
                 node.args.iter().all(|value| numeric(value) && self.stamp(*value).broadcasts_to(result))
             }
-            Op::Aggregate(op, _) => {
-                arg(0).is_matrix() && (op == AggOp::Sum || arg(0).cells().is_some_and(|cells| cells > 0))
-            }
+
             Op::MatMul => arg(0).is_matrix() && arg(1).is_matrix() && arg(0).cols.same(arg(1).rows),
-            Op::Transpose => arg(0).is_matrix(),
+            Op::Aggregate(..) | Op::Transpose => arg(0).is_matrix(),
             Op::Rows | Op::Cols => matches!(arg(0).ty, Type::Matrix | Type::Frame),
             Op::Slice => {
                 arg(0).is_matrix() && within(arg(1), arg(2), arg(0).rows) && within(arg(3), arg(4), arg(0).cols)

@@ -135,3 +135,11 @@ pub fn replace_as_selection(e: &mut Editor, value: ValueId) -> Option<ValueId> {
     let found = e.build(if wanted.is_nan() { Unary(IsNan, x) } else { Binary(Eq, x, pattern) });
     Some(e.build(Select(found, replacement, x)))
 }
+
+/// `bias_add(X, b)` is `X` plus a row that repeats each channel's bias, which fuses. Likewise `bias_multiply`.
+pub fn bias_as_broadcast(e: &mut Editor, value: ValueId) -> Option<ValueId> {
+    let (Builtin(name, _), &[x, bias]) = (e.expr(value), &e.args(value)[..]) else { return None };
+    let cols = e.is_matrix(x).then(|| e.build(Cols(x)))?;
+    let row = e.builtin("__bias_row", &[bias, cols])?;
+    Some(e.build(Binary(if name == "bias_add" { Add } else { Mul }, x, row)))
+}

@@ -22,6 +22,10 @@ pub fn bias_multiply(cx: &Context, x: Matrix, bias: &Matrix) -> Result<Matrix> {
     channels.update(x, |channel| bias[channel], |x, bias| x * bias)
 }
 
+pub fn bias_row(cx: &Context, bias: &Matrix, cols: i64) -> Result<Matrix> {
+    bias_add(cx, Matrix::zeros(cx, 1, cols as usize)?, bias)
+}
+
 /// `[Y, running mean, running variance, mean, 1 / sd]`. The variance is divided by n.
 #[expect(clippy::too_many_arguments, reason = "these are DML's parameters")]
 pub fn batch_norm2d(

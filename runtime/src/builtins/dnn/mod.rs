@@ -6,7 +6,7 @@ mod lstm;
 mod pooling;
 mod window;
 
-pub use channels::{batch_norm2d, batch_norm2d_backward, bias_add, bias_multiply};
+pub use channels::{batch_norm2d, batch_norm2d_backward, bias_add, bias_multiply, bias_row};
 pub use convolution::{conv2d, conv2d_backward_data, conv2d_backward_filter};
 pub use lstm::{lstm, lstm_backward};
 pub use pooling::{avg_pool, avg_pool_backward, max_pool, max_pool_backward};
