@@ -6,11 +6,11 @@ use fusedml_codegen::fusion::{self, Selector};
 use fusedml_codegen::{Options, Script};
 use fusedml_runtime::Settings;
 
-use crate::{case, check_groups, folder, run};
+use crate::{case, check_groups, folder, run, working_directory};
 
-/// Cases read and write relative paths, so this test changes the working directory. No other test depends on that.
 #[test]
 fn conformance() {
+    let _held = working_directory();
     let scratch = tempfile::tempdir().unwrap();
     case::copy(&folder("conformance"), scratch.path());
     check_groups(scratch.path(), |path| {
@@ -21,7 +21,6 @@ fn conformance() {
             .iter()
             .try_for_each(|&selector| check(path, selector).map_err(|fault| format!("under {selector}, {fault}")))
     });
-    std::env::set_current_dir(env!("CARGO_MANIFEST_DIR")).unwrap();
 }
 
 fn check(path: &Path, selector: Selector) -> Result<(), String> {

@@ -29,13 +29,14 @@ use fusedml_codegen::{Entry, FileLoader, Options, Script};
 use fusedml_runtime::Settings;
 use regex_lite::{Captures, Regex};
 
-use crate::{check_groups, folder, output, run};
+use crate::{check_groups, folder, output, run, working_directory};
 
 const CHECKS: [&str; 8] = ["trace", "trace-not", "plan", "plan-not", "plan-count", "ir", "ir-not", "ir-count"];
 const OPTIONS: [&str; 9] = ["stdout", "error", "args", "run-args", "inputs", "script", "lib", "fusion", "memory"];
 
 #[test]
 fn files() {
+    let _held = working_directory();
     check_groups(&folder("files"), check);
 }
 

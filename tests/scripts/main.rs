@@ -12,7 +12,7 @@ mod random;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fusedml::engine::{Jit, Program, TierOptions, Tiers, refusal};
 use fusedml_codegen::{FileLoader, Options, Script, fusion, ir};
@@ -55,6 +55,14 @@ fn program(tiers: Arc<Tiers>, script: Script, options: &Options) -> Result<Progr
 
 fn tiers(options: TierOptions, stats: Arc<Stats>) -> Arc<Tiers> {
     Tiers::new(options, stats, Sink::Stdout).unwrap().into()
+}
+
+/// Scripts read and write relative paths, so a test that runs such scripts holds this. It starts at the repository's root.
+fn working_directory() -> MutexGuard<'static, ()> {
+    static HELD: Mutex<()> = Mutex::new(());
+    let held = HELD.lock().unwrap_or_else(PoisonError::into_inner);
+    std::env::set_current_dir(env!("CARGO_MANIFEST_DIR")).unwrap();
+    held
 }
 
 fn folder(name: &str) -> PathBuf {

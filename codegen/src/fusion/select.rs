@@ -33,7 +33,8 @@ pub(super) fn select(block: &Block) -> Vec<Group> {
         Selector::NoRedundancy => fuse_where(block, |operand, _| !is_shared_work(block, operand)),
         Selector::CostV1 | Selector::Cost => fuse_where(block, |operand, id| {
             // No search sees an edge from one window to another.
-            operand / WINDOW == id / WINDOW || !is_shared_work(block, operand) || block.is_oversized(operand)
+            let is_contested = block.memo[operand].is_choice && is_shared_work(block, operand);
+            operand / WINDOW == id / WINDOW || !is_contested || block.is_oversized(operand)
         }),
     };
     if matches!(selector, Selector::CostV1 | Selector::Cost) {
