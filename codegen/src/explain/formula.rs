@@ -25,7 +25,12 @@ pub(super) fn expressions(plan: &Plan, names: &[Option<String>]) -> Vec<String> 
         let range = |first, last| if first == last { free(first) } else { format!("{}:{}", free(first), free(last)) };
         let label = label(term);
         let infix = |a, b, strength| {
-            let (left, right) = if strength == POWER { (ATOM, POWER) } else { (strength, strength + 1) };
+            let (left, right) = match strength {
+                POWER => (ATOM, POWER),
+                PRODUCT if matches!(plan.term(a), Term::MatMul(..)) => (PRODUCT, ATOM),
+                PRODUCT => (ATOM, ATOM),
+                _ => (strength, strength + 1),
+            };
             // DML needs no brackets around a product in `w * (X %*% v)`, but a reader does.
             let is_scaled = |id| strength == SCALING && matches!(plan.term(id), Term::MatMul(..));
             let [left, right] = [(a, left), (b, right)].map(|(id, side)| if is_scaled(id) { ATOM } else { side });

@@ -314,7 +314,7 @@ impl<'a> Writer<'a> {
                 }
             }
             Some(Obstacle::Closed | Obstacle::NeededWhole) => "a consumer needs all of it at once",
-            Some(Obstacle::Overwritten) => "it reads a slice of a matrix that is updated before a consumer runs",
+            Some(Obstacle::Overwritten) => "it reads a matrix that is updated before a consumer runs",
             Some(Obstacle::TooLarge) => "its plan has reached the size limit",
             None => match block.options.selector {
                 Selector::Off => "fusion is off",

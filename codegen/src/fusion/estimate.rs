@@ -1,7 +1,7 @@
 //! The size and density that the planner assumes for each hop. They guide costs and prove nothing.
 //!
 //! Extents that operators tie together form one class. A class of unknown size is taken to be long, unless it counts
-//! the columns of an input.
+//! the columns of an input, or of a matrix that is made or cut to size.
 
 use fusedml_kernel::{AggOp, Axis, BinaryOp};
 use rustc_hash::FxHashMap;
@@ -101,7 +101,9 @@ impl Extents {
             shapes.push(shape);
         }
         let mut is_width = vec![false; extents.classes.len()];
-        for (_, [_, cols]) in graph.hops.iter().zip(&shapes).filter(|(hop, _)| hop.kind == Kind::Leaf) {
+        let has_own_width =
+            |kind| matches!(kind, Kind::Leaf | Kind::Generator | Kind::Slice { cols: true, .. } | Kind::Cbind);
+        for (_, [_, cols]) in graph.hops.iter().zip(&shapes).filter(|(hop, _)| has_own_width(hop.kind)) {
             is_width[extents.classes.find(*cols)] = true;
         }
         let size = |shape: [usize; 2]| {

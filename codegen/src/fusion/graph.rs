@@ -73,8 +73,8 @@ pub(crate) struct Hop {
     pub after: SmallVec<[HopId; 2]>,
     /// Something other than the block's operators needs its value.
     pub escapes: bool,
-    /// The node that may update a matrix which this operator, or one before it, slices. Reading the slice after
-    /// that would turn the update into a copy.
+    /// The node that may update a matrix which this operator, or one before it, reads. Reading it after that would
+    /// turn the update into a copy.
     pub deadline: Option<HopId>,
 }
 
@@ -94,6 +94,7 @@ impl Graph {
             graph: Self::default(),
             hop_of: FxHashMap::default(),
             opaque_source: FxHashMap::default(),
+            readers: FxHashMap::default(),
             cell_readers: FxHashMap::default(),
             last_effect: None,
             last_draw: None,
@@ -160,7 +161,9 @@ struct Builder<'a> {
     /// The operator or leaf that stands for a value.
     hop_of: FxHashMap<ValueId, HopId>,
     opaque_source: FxHashMap<ValueId, HopId>,
-    /// What has read a part of each matrix since it might last have been updated.
+    /// The operators that have read each value. They stay above what is sure to update it.
+    readers: FxHashMap<ValueId, Vec<HopId>>,
+    /// What has read only a part of each matrix. A copy would dwarf that, so it stays above all that might update it.
     cell_readers: FxHashMap<ValueId, Vec<HopId>>,
     last_effect: Option<HopId>,
     /// Unseeded draws keep their order, for a run with one seed to repeat under any plan.
@@ -203,6 +206,9 @@ impl Builder<'_> {
             operands[0] = self.graph[operands[0]].operands[0];
         }
         let hop = self.push(kind, Some(id), Some(node.results[0]), after);
+        for value in operands.iter().filter_map(|&operand| self.graph[operand].value) {
+            self.readers.entry(value).or_default().push(hop);
+        }
         self.graph.hops[hop].operands = operands;
         hop
     }
@@ -210,15 +216,23 @@ impl Builder<'_> {
     fn add_opaque(&mut self, id: NodeId, mut after: SmallVec<[HopId; 2]>) -> HopId {
         let node = &self.function.nodes[id];
         let hop = self.graph.hops.len();
+        let updated = match node.op {
+            Op::AssignSlice | Op::SetCell => &node.args[..1],
+            _ if node.op.loop_body().is_some() => node.initial(),
+            _ => &[],
+        };
+        let updated = updated.iter().filter(|&&value| self.function.stamp(value).is_matrix());
+        let mut late: Vec<_> = updated.flat_map(|value| self.readers.remove(value).unwrap_or_default()).collect();
         let captured = node.op.regions().into_iter().flat_map(|region| self.function.uses_within(region));
         for value in node.args.iter().copied().chain(captured) {
             let operator = self.hop_of.get(&value).filter(|&&hop| self.graph[hop].kind.is_operator());
             after.extend(operator.or(self.opaque_source.get(&value)).copied());
             if may_update_inputs(&node.op) {
-                for reader in self.cell_readers.remove(&value).unwrap_or_default() {
-                    self.graph.hops[reader].deadline = Some(hop);
-                }
+                late.extend(self.cell_readers.remove(&value).unwrap_or_default());
             }
+        }
+        for reader in late {
+            self.graph.hops[reader].deadline.get_or_insert(hop);
         }
         after.sort_unstable();
         after.dedup();

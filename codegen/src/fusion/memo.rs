@@ -38,7 +38,7 @@ pub(crate) enum Obstacle {
     Closed,
     /// A consumer needs all of it at once.
     NeededWhole,
-    /// It reads a slice of a matrix that is updated before a consumer runs.
+    /// It reads a matrix that is updated before a consumer runs.
     Overwritten,
     TooLarge,
 }
@@ -98,7 +98,7 @@ impl Block<'_> {
             Some(Obstacle::Closed)
         } else if self.templates_over(id, &[(slot, plan.open)]) == Templates::default() {
             Some(Obstacle::NeededWhole)
-        } else if self.graph[operand].deadline.is_some_and(|update| update < id) {
+        } else if self.graph[operand].deadline.is_some_and(|update| update < id) && !self.sizes[operand].expanded {
             Some(Obstacle::Overwritten)
         } else {
             let limit = if self.sizes[operand].expanded { 2 * MAX_OPERATORS } else { MAX_OPERATORS };
