@@ -8,7 +8,7 @@ use super::Block;
 use super::graph::{HopId, Kind};
 use super::template::Templates;
 
-/// The operators in one result's plan. Larger plans gain nothing, and recomputing them would take quadratic time.
+/// About the most operators in one result's plan. Larger plans gain nothing, and recomputing them would take quadratic time.
 pub(super) const MAX_OPERATORS: usize = 256;
 /// A slice of fewer cells may cost less to copy than to bind.
 const SMALL_SLICE: f64 = 4096.0;
@@ -101,7 +101,12 @@ impl Block<'_> {
         } else if self.graph[operand].deadline.is_some_and(|update| update < id) && !self.sizes[operand].expanded {
             Some(Obstacle::Overwritten)
         } else {
-            let limit = if self.sizes[operand].expanded { 2 * MAX_OPERATORS } else { MAX_OPERATORS };
+            // The best place to cut is a shared result, where one store ends several paths.
+            let limit = match self.graph[operand].users.len() {
+                _ if self.sizes[operand].expanded => 2 * MAX_OPERATORS,
+                1 => MAX_OPERATORS + MAX_OPERATORS / 4,
+                _ => MAX_OPERATORS,
+            };
             (plan.operators >= limit).then_some(Obstacle::TooLarge)
         }
     }
