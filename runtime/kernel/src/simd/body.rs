@@ -65,13 +65,13 @@ impl Ahead {
     /// Spreads the fetching over this many ticks, of at most a cache line each. With nothing to fetch, ticks name
     /// the stack, since an unmapped address would cost a walk of the page tables each time.
     #[inline(always)]
-    pub fn over(self, ticks: usize) -> Prefetch {
+    pub fn over(self, ticks: usize, cache: Cache) -> Prefetch {
         if self.bytes == 0 {
-            return Prefetch { at: (&raw const self).addr(), step: 0 };
+            return Prefetch { at: (&raw const self).addr(), step: 0, cache };
         }
         // A division of floats is much cheaper than one of integers.
         let step = (self.bytes as u32 as f32 / ticks as u32 as f32 + 0.99) as usize;
-        Prefetch { at: self.at, step: step.min(64) }
+        Prefetch { at: self.at, step: step.min(64), cache }
     }
 
     /// Splits off the first bytes.
@@ -85,33 +85,44 @@ impl Ahead {
     /// Fetches all of it now.
     #[inline]
     pub fn fetch(self) {
-        (self.at..self.at + self.bytes).step_by(64).for_each(prefetch);
+        (self.at..self.at + self.bytes).step_by(64).for_each(|at| prefetch(at, Cache::First));
     }
 }
 
 pub struct Prefetch {
     at: usize,
     step: usize,
+    cache: Cache,
 }
 
 impl Prefetch {
     #[inline(always)]
     pub fn tick(&mut self) {
-        prefetch(self.at);
+        prefetch(self.at, self.cache);
         self.at = self.at.wrapping_add(self.step);
     }
 }
 
-/// Brings the cache line at any address into the first cache.
+/// Where a prefetched line should wait: in the first cache only if the stage has little else there.
+#[derive(Clone, Copy, Debug)]
+pub enum Cache {
+    First,
+    Second,
+}
+
+/// Fetches the cache line at any address.
 #[inline(always)]
-pub fn prefetch(address: usize) {
+pub fn prefetch(address: usize, cache: Cache) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch cannot fault, and every x86-64 CPU has it.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(address));
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        match cache {
+            Cache::First => _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(address)),
+            Cache::Second => _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(address)),
+        }
     }
-    let _ = address;
+    let _ = (address, cache);
 }
 
 /// One input of a loop.
@@ -190,7 +201,7 @@ impl<T: Element, B: Body<I, O>, const I: usize, const O: usize> Job<T> for Drive
                     totals[o] = V::load(outputs[o]);
                 }
             }
-            let mut prefetch = ahead.over(rows * (len / V::WIDTH));
+            let mut prefetch = ahead.over(rows * (len / V::WIDTH), Cache::Second);
             for row in 0..rows {
                 let (mut inputs, mut done) = (*starts, 0);
                 for i in 0..I {

@@ -15,7 +15,7 @@ mod x86;
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-pub use body::{Ahead, Body, Entry, Fold, LoopCall, MAX_WIDTH, Prefetch, Stream, entry, entry_at, prefetch};
+pub use body::{Ahead, Body, Cache, Entry, Fold, LoopCall, MAX_WIDTH, Prefetch, Stream, entry, entry_at, prefetch};
 pub use element::Element;
 pub use level::{Job, Level};
 pub(crate) use level::{on_one_lane, specialise};

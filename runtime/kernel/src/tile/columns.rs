@@ -4,7 +4,7 @@
 use super::rows::{fold_each, store_first};
 use super::{for_fold, width_of};
 use crate::Range;
-use crate::simd::{Ahead, Element, Fold, Lanes, MAX_WIDTH, Prefetch, Vector};
+use crate::simd::{Ahead, Cache, Element, Fold, Lanes, MAX_WIDTH, Prefetch, Vector};
 
 struct Tile<'a, T> {
     fold: Fold,
@@ -18,7 +18,7 @@ impl<T: Element> Tile<'_, T> {
     #[inline(always)]
     fn reduce<V: Lanes<Element = T>>(&self, totals: &mut [T], ahead: Ahead) {
         assert!(totals.len() == self.width && self.x.len() == self.rows * self.width);
-        let mut prefetch = ahead.over(self.rows * self.width.div_ceil(V::WIDTH));
+        let mut prefetch = ahead.over(self.rows * self.width.div_ceil(V::WIDTH), Cache::First);
         let mut col = 0;
         while col < self.width {
             // Narrow strips take several rows at once, so that additions do not wait for each other.

@@ -2,7 +2,7 @@
 #![allow(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
 
 use super::{for_fold, width_of};
-use crate::simd::{Ahead, Element, Fold, Lanes, MAX_WIDTH, Prefetch, Vector};
+use crate::simd::{Ahead, Cache, Element, Fold, Lanes, MAX_WIDTH, Prefetch, Vector};
 
 /// From this width, rows are reduced one at a time, which reads memory in order.
 pub const LONG_ROW: usize = 256;
@@ -116,7 +116,7 @@ fn reduce<T: Element, V: Lanes<Element = T>>(
     ahead: Ahead,
 ) {
     assert_eq!(x.len(), out.len() * width);
-    let mut prefetch = ahead.over(out.len() * width.div_ceil(V::WIDTH));
+    let mut prefetch = ahead.over(out.len() * width.div_ceil(V::WIDTH), Cache::First);
     let (mut row, weights) = (0, v.map(<[T]>::as_ptr));
     while row < out.len() && width >= LONG_ROW {
         // SAFETY: the row and the weights have `width` cells.

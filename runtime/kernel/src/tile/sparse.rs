@@ -4,7 +4,7 @@
 use super::columns::load_part;
 use super::rows::{fold_each, store_first};
 use super::{for_fold, width_of};
-use crate::simd::{Element, Fold, Lanes, MAX_WIDTH, Vector, prefetch};
+use crate::simd::{Cache, Element, Fold, Lanes, MAX_WIDTH, Vector, prefetch};
 
 /// How far ahead the stored cells and their columns are fetched, in cells.
 const LOOKAHEAD: usize = 1024;
@@ -41,7 +41,7 @@ fn selected<T>(dense: *const [T], width: usize, column: u32) -> *const T {
 
 #[inline(always)]
 fn fetch_later<T>(cells: &[T]) {
-    prefetch(cells.as_ptr().wrapping_add(LOOKAHEAD).addr());
+    prefetch(cells.as_ptr().wrapping_add(LOOKAHEAD).addr(), Cache::First);
 }
 
 #[inline(always)]
