@@ -55,6 +55,7 @@ pub fn decode(cx: &Context, parts: &[Part], about: &Description) -> Result<Value
         (Format::MatrixMarket, _) => market::read(cx, parts)?.into(),
         (Format::Libsvm, _) => libsvm::read(cx, parts, about)?.into(),
         (Format::Binary, _) => binary::read(cx, parts, about)?,
+        (Format::Npy, [part]) if let Some(x) = numpy::map_npy(part) => x.into(),
         (Format::Npy, [part]) => numpy::read_npy(cx, part.bytes()).map_err(|error| part.fault(error))?.into(),
         (Format::Npz, [part]) => numpy::read_npz(cx, part.bytes()).map_err(|error| part.fault(error))?.into(),
         (Format::Npy | Format::Npz, _) => return Err(first.fault("NumPy's formats do not come in parts")),

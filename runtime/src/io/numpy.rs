@@ -8,9 +8,9 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::entries::{Entry, Repeated, assemble, canonical};
 use super::source::read_within_limit;
-use super::{Sink, failure, visit_cells};
+use super::{Part, Sink, failure, visit_cells};
 use crate::builtins::build;
-use crate::matrix::Pattern;
+use crate::matrix::{Pattern, memory};
 use crate::{Context, Csr, Dense, Matrix, Result, Storage, bail, ops, parallel};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -88,7 +88,7 @@ impl<'a> Array<'a> {
     }
 
     fn to_vec<T: Clone + Default + Send>(&self, cx: &Context, convert: impl Fn(f64) -> T + Sync) -> Result<Vec<T>> {
-        crate::matrix::memory::check(self.bytes.len() / self.size, size_of::<T>())?;
+        memory::check(self.bytes.len() / self.size, size_of::<T>())?;
         let mut out = vec![T::default(); self.bytes.len() / self.size];
         self.decode(cx, &mut out, convert)?;
         Ok(out)
@@ -104,6 +104,16 @@ fn from_half(bits: u16) -> f64 {
         _ => (1.0 + fraction) * 2_f64.powi(exponent - 15),
     };
     if bits >> 15 == 1 { -magnitude } else { magnitude }
+}
+
+/// A matrix too large for memory, read in place if the file holds it just as memory would.
+pub fn map_npy(part: &Part) -> Option<Matrix> {
+    let array = Array::parse(part.bytes()).ok()?;
+    let is_native = (array.kind, array.size, array.big_endian) == (TypeChar::Float, 8, cfg!(target_endian = "big"));
+    if !is_native || array.by_column || memory::check_with_reserve(array.bytes.len(), 1).is_ok() {
+        return None;
+    }
+    Matrix::mapped(part.contents(), *array.shape.first()?, *array.shape.get(1).unwrap_or(&1))
 }
 
 /// An array of one dimension is a column.

@@ -65,6 +65,10 @@ impl Part {
         &self.path
     }
 
+    pub(super) fn contents(&self) -> Arc<dyn AsRef<[u8]> + Send + Sync> {
+        self.bytes.clone()
+    }
+
     pub(super) fn bytes(&self) -> &[u8] {
         (*self.bytes).as_ref()
     }
@@ -122,8 +126,8 @@ impl Read for Watched<'_> {
 
 #[allow(unsafe_code)]
 fn map(file: &File) -> io::Result<memmap2::Mmap> {
-    // SAFETY: the mapping is only read, and only while one `read` runs. `write` replaces a file and never changes
-    // one in place; that no other process does so meanwhile is a documented condition of `read`.
+    // SAFETY: the mapping is only read. `write` replaces a file and never changes one in place; that no other process
+    // does so while it is mapped is a documented condition of `read`.
     unsafe { memmap2::Mmap::map(file) }
 }
 

@@ -1,9 +1,10 @@
-//! The cells of a matrix: counted against the memory limit, aligned to a cache line, and recycled.
+//! The cells of a matrix: counted against the memory limit, aligned to a cache line, and recycled; or on disk.
 
 use std::any::Any;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::disk::Mapped;
 use super::{Element, memory};
 use crate::Result;
 
@@ -33,6 +34,8 @@ pub struct Buffer<T: Element = f64> {
     start: usize,
     /// Whether it came from [`Self::allocate`], and so is of a size that will be asked for again.
     recycled: bool,
+    /// If there is one, it holds the cells, and `vec` is empty.
+    mapped: Option<Box<Mapped<T>>>,
 }
 
 impl<T: Element> Buffer<T> {
@@ -56,7 +59,14 @@ impl<T: Element> Buffer<T> {
         if len < ALIGNED_BYTES / size_of::<T>() {
             return Ok(small(len, clear).into());
         }
-        memory::check(len, size_of::<T>())?;
+        let in_memory = memory::check_with_reserve(len, size_of::<T>()).and_then(|()| Self::in_memory(len, clear));
+        in_memory.or_else(|_| match Mapped::scratch(len) {
+            Some(mapped) => Ok(mapped.into()),
+            None => memory::check(len, size_of::<T>()).and_then(|()| Self::in_memory(len, clear)),
+        })
+    }
+
+    fn in_memory(len: usize, clear: bool) -> Result<Self> {
         let padding = CACHE_LINE / size_of::<T>();
         let padded = len.saturating_add(padding);
         let mut vec = match take_pooled::<T>(padded) {
@@ -71,28 +81,40 @@ impl<T: Element> Buffer<T> {
         let start = vec.as_ptr().align_offset(CACHE_LINE).min(padding);
         vec.truncate(start + len);
         memory::note_taken(vec.capacity() * size_of::<T>());
-        Ok(Self { vec, start, recycled: true })
+        Ok(Self { vec, start, recycled: true, mapped: None })
     }
 
     /// Appends in amortised constant time per cell.
     pub fn extend_from_slice(&mut self, cells: &[T]) -> Result<()> {
-        if self.vec.capacity() - self.vec.len() < cells.len() {
-            let mut grown = Self::for_overwrite((self.len() + cells.len()).max(self.len() / 2 * 3))?;
-            grown.truncate(0);
-            grown.vec.extend_from_slice(self);
+        let (old, new) = (self.len(), self.len() + cells.len());
+        if let Some(mapped) = &mut self.mapped
+            && mapped.capacity >= new
+        {
+            mapped.set_len(new);
+        } else if self.vec.capacity() - self.vec.len() >= cells.len() {
+            self.vec.extend_from_slice(cells);
+            return Ok(());
+        } else {
+            let mut grown = Self::for_overwrite(new.max(old / 2 * 3))?;
+            grown.truncate(new);
+            grown[..old].copy_from_slice(self);
             self.recycled = false;
             *self = grown;
         }
-        self.vec.extend_from_slice(cells);
+        self[old..].copy_from_slice(cells);
         Ok(())
     }
 
     pub fn truncate(&mut self, len: usize) {
         self.vec.truncate(self.start + len);
+        self.mapped.iter_mut().for_each(|mapped| mapped.set_len(len.min(mapped.cells().len())));
     }
 
     /// The `Vec`, and the position in it where the cells start.
     pub fn into_parts(mut self) -> (Vec<T>, usize) {
+        if self.mapped.is_some() {
+            return (self.to_vec(), 0);
+        }
         memory::note_freed(self.vec.capacity() * size_of::<T>());
         (std::mem::take(&mut self.vec), self.start)
     }
@@ -149,7 +171,13 @@ impl<T: Element> Drop for Buffer<T> {
 impl<T: Element> From<Vec<T>> for Buffer<T> {
     fn from(vec: Vec<T>) -> Self {
         memory::note_taken(vec.capacity() * size_of::<T>());
-        Self { vec, start: 0, recycled: false }
+        Self { vec, start: 0, recycled: false, mapped: None }
+    }
+}
+
+impl<T: Element> From<Mapped<T>> for Buffer<T> {
+    fn from(mapped: Mapped<T>) -> Self {
+        Self { vec: Vec::new(), start: 0, recycled: false, mapped: Some(Box::new(mapped)) }
     }
 }
 
@@ -158,13 +186,19 @@ impl<T: Element> Deref for Buffer<T> {
 
     #[inline]
     fn deref(&self) -> &[T] {
-        &self.vec[self.start..]
+        match &self.mapped {
+            None => &self.vec[self.start..],
+            Some(mapped) => mapped.cells(),
+        }
     }
 }
 
 impl<T: Element> DerefMut for Buffer<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
-        &mut self.vec[self.start..]
+        match &mut self.mapped {
+            None => &mut self.vec[self.start..],
+            Some(mapped) => mapped.cells_mut(),
+        }
     }
 }

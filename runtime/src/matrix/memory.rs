@@ -41,6 +41,12 @@ pub fn check(count: usize, size: usize) -> Result<()> {
     Ok(())
 }
 
+/// As [`check`], but a large request must leave a fifth of the limit for the working memory of builtins.
+pub fn check_with_reserve(count: usize, size: usize) -> Result<()> {
+    let is_large = count.saturating_mul(size) >= COUNTED_BYTES && count > limit() / 64 / size;
+    check(if is_large { count.saturating_add(limit() / 5 / size) } else { count }, size)
+}
+
 fn out_of_memory(bytes: f64) -> Error {
     let [wanted, live, limit] = [bytes, LIVE.load(Relaxed) as f64, limit() as f64].map(|bytes| bytes / 1e6);
     Error::new(format!(

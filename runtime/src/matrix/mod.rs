@@ -3,6 +3,7 @@
 mod buffer;
 mod csr;
 mod dense;
+mod disk;
 mod edits;
 pub mod memory;
 mod row;
@@ -32,6 +33,8 @@ struct Shared<T: Element> {
     /// Rows of a sparse `storage` that have been written since it was built.
     edits: Option<Box<edits::Edits<T>>>,
     range: OnceLock<Range>,
+    /// Its cells are those of an input file.
+    is_read_only: bool,
 }
 
 #[derive(Debug)]
@@ -62,7 +65,7 @@ impl<T: Element> Matrix<T> {
     /// The cells for writing, copied first if they are shared.
     #[inline]
     pub fn storage_mut(&mut self) -> Result<&mut Storage<T>> {
-        if Arc::strong_count(&self.0) > 1 {
+        if self.is_shared() {
             *self = self.storage().try_clone()?.into();
         }
         let shared = self.unshared();
@@ -101,8 +104,10 @@ impl<T: Element> Matrix<T> {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    /// Whether writing to it needs a copy first.
+    #[inline]
     pub fn is_shared(&self) -> bool {
-        Arc::strong_count(&self.0) > 1
+        Arc::strong_count(&self.0) > 1 || self.0.is_read_only
     }
 
     #[inline]
@@ -143,7 +148,10 @@ impl<T: Element> Matrix<T> {
     pub fn cells(&self) -> Result<Cow<'_, [T]>> {
         Ok(match self.storage() {
             Storage::Dense(x) => Cow::Borrowed(x.values()),
-            Storage::Sparse(x) => Cow::Owned(x.view().to_dense()?.into_buffer().into_vec()),
+            Storage::Sparse(x) => {
+                memory::check(x.rows().saturating_mul(x.cols()), size_of::<T>())?;
+                Cow::Owned(x.view().to_dense()?.into_buffer().into_vec())
+            }
         })
     }
 
@@ -168,6 +176,15 @@ impl<T: Element> Matrix<T> {
     }
 }
 
+#[cfg(feature = "io")]
+impl Matrix {
+    /// The doubles at the end of a mapped file, in place, if they are aligned.
+    pub(crate) fn mapped(contents: Arc<dyn AsRef<[u8]> + Send + Sync>, rows: usize, cols: usize) -> Option<Self> {
+        let storage = Storage::Dense(Dense::new(rows, cols, disk::Mapped::input(contents, rows * cols)?.into()));
+        Some(Self(Arc::new(Shared { storage, edits: None, range: OnceLock::new(), is_read_only: true })))
+    }
+}
+
 impl<T: Element> Storage<T> {
     fn try_clone(&self) -> Result<Self> {
         Ok(match self {
@@ -185,7 +202,7 @@ impl<T: Element> Default for Matrix<T> {
 
 impl<T: Element> From<Storage<T>> for Matrix<T> {
     fn from(storage: Storage<T>) -> Self {
-        Self(Arc::new(Shared { storage, edits: None, range: OnceLock::new() }))
+        Self(Arc::new(Shared { storage, edits: None, range: OnceLock::new(), is_read_only: false }))
     }
 }
 

@@ -39,7 +39,8 @@ pub fn product<T: Element, V: Lanes<Element = T>>(
     let panels = vectors.div_ceil(widest);
     let pack = (b.col_stride != 1 && cols > 1) || (rows >= ROWS_TO_PACK && b.row_stride.unsigned_abs() > 256);
     let mut packed = Packed(MaybeUninit::uninit());
-    let mut prefetch = ahead.over(a.cols * panels * rows.div_ceil(tallest::<V>(vectors.div_ceil(panels))), Cache::Second);
+    let mut prefetch =
+        ahead.over(a.cols * panels * rows.div_ceil(tallest::<V>(vectors.div_ceil(panels))), Cache::Second);
     for start in (0..a.cols.max(1)).step_by(DEPTH) {
         let inner = start..a.cols.min(start + DEPTH);
         let (a, mut col) = (a.col_range(inner.clone()), 0);

@@ -1,0 +1,83 @@
+//! Cells that lie in a mapped file because they do not fit in memory. The system pages them in and out as a pass goes
+//! through its blocks.
+#![allow(unsafe_code)]
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use super::Element;
+
+pub struct Mapped<T> {
+    cells: NonNull<[T]>,
+    pub capacity: usize,
+    /// An input file is never written.
+    is_read_only: bool,
+    _mapping: Arc<dyn AsRef<[u8]> + Send + Sync>,
+}
+
+// SAFETY: it owns, or shares for reading, plain numbers.
+unsafe impl<T: Element> Send for Mapped<T> {}
+// SAFETY: as above.
+unsafe impl<T: Element> Sync for Mapped<T> {}
+
+impl<T> std::fmt::Debug for Mapped<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} mapped cells", self.cells.len())
+    }
+}
+
+impl<T: Element> Mapped<T> {
+    /// The last `len` cells of a file's contents, if they are aligned.
+    #[cfg(feature = "io")]
+    pub fn input(contents: Arc<dyn AsRef<[u8]> + Send + Sync>, len: usize) -> Option<Self> {
+        let bytes = (*contents).as_ref();
+        let bytes = &bytes[bytes.len().checked_sub(len.checked_mul(size_of::<T>())?)?..];
+        let cells = NonNull::slice_from_raw_parts(NonNull::from(bytes).cast::<T>(), len);
+        cells.cast::<T>().is_aligned().then_some(Self { cells, capacity: len, is_read_only: true, _mapping: contents })
+    }
+
+    /// Zeros in a file that has no name, so that no exit can leave it behind. None if the disk lacks the room.
+    #[cfg(all(feature = "io", target_os = "linux"))]
+    pub fn scratch(len: usize) -> Option<Self> {
+        use std::os::fd::AsRawFd;
+
+        // The usual temporary folder is often in memory itself.
+        let file = tempfile::tempfile_in(std::env::var_os("FUSEDML_SCRATCH_DIR").unwrap_or("/var/tmp".into())).ok()?;
+        let bytes = len.checked_mul(size_of::<T>())?;
+        // SAFETY: the descriptor is open, and no other process can reach the file to shorten it.
+        let mut mapping = unsafe {
+            let mut disk: libc::statvfs = std::mem::zeroed();
+            let has_room = libc::fstatvfs(file.as_raw_fd(), &mut disk) == 0
+                && bytes as u128 <= u128::from(disk.f_bavail) * u128::from(disk.f_frsize) / 2;
+            // Blocks are taken now, since a full disk would otherwise kill the process at some later write.
+            if !has_room || libc::posix_fallocate(file.as_raw_fd(), 0, bytes.try_into().ok()?) != 0 {
+                return None;
+            }
+            memmap2::MmapMut::map_mut(&file).ok()?
+        };
+        let cells = NonNull::slice_from_raw_parts(NonNull::from(&mut *mapping).cast::<T>(), len);
+        Some(Self { cells, capacity: len, is_read_only: false, _mapping: Arc::new(mapping) })
+    }
+
+    #[cfg(not(all(feature = "io", target_os = "linux")))]
+    pub fn scratch(_: usize) -> Option<Self> {
+        None
+    }
+
+    pub fn cells(&self) -> &[T] {
+        // SAFETY: the mapping lives as long as `self`, and any bits are a valid element.
+        unsafe { self.cells.as_ref() }
+    }
+
+    /// # Panics
+    /// If it is read-only.
+    pub fn cells_mut(&mut self) -> &mut [T] {
+        assert!(!self.is_read_only);
+        // SAFETY: as above, and a writable mapping has this one owner.
+        unsafe { self.cells.as_mut() }
+    }
+
+    pub fn set_len(&mut self, len: usize) {
+        self.cells = NonNull::slice_from_raw_parts(self.cells.cast(), len.min(self.capacity));
+    }
+}
