@@ -1,16 +1,4 @@
-//! Runs scripts that are known only at run time.
-//!
-//! ```
-//! use fusedml::Engine;
-//! use fusedml::ndarray::{Array1, array};
-//!
-//! let script = Engine::new().prepare("m = colMeans(X) * scale; print('done')")?;
-//! let x = array![[1.0, 2.0], [3.0, 4.0]];
-//! let out = script.input("X", &x).input("scale", 10).output("m").capture_print().run()?;
-//! assert_eq!(out.get::<Array1<f64>>("m")?, array![20.0, 30.0]);
-//! assert_eq!(out.printed(), "done\n");
-//! # Ok::<(), fusedml::Error>(())
-//! ```
+#![doc = include_str!("../../docs/engine.md")]
 
 mod jit;
 mod run;

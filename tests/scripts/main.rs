@@ -4,11 +4,13 @@
 
 mod case;
 mod conformance;
+mod engine;
 mod explain;
 mod files;
 mod language;
 mod output;
 mod random;
+mod schedule;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;

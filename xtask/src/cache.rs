@@ -21,7 +21,7 @@ pub enum Action {
 pub fn run(action: Action) -> Result<()> {
     let folder = folder()?;
     let text = match (Store::open(&folder), action) {
-        (Err(cause), _) if cause.kind() == io::ErrorKind::NotFound => Ok("0 kernels".into()),
+        (Err(cause), _) if cause.kind() == io::ErrorKind::NotFound => Ok(count(0)),
         (store, Action::List) => store.and_then(|store| list(&store, &folder)),
         (store, Action::Clear) => store.and_then(|store| clear(&store, &folder)),
     };
@@ -58,7 +58,7 @@ fn list(store: &Store, folder: &Path) -> io::Result<String> {
         };
         let _ = writeln!(text, "{:.16}  {age:>8} ago  {}", kernel.key, kernel.description);
     }
-    let _ = write!(text, "{} kernels, {:.1} MB, in {}", kernels.len(), bytes as f64 / 1e6, folder.display());
+    let _ = write!(text, "{}, {:.1} MB, in {}", count(kernels.len()), bytes as f64 / 1e6, folder.display());
     if let Some(runtime) = built_runtime(folder) {
         let _ = write!(text, "\nthe runtime that `compile` built is in {}", runtime.display());
     }
@@ -69,5 +69,9 @@ fn clear(store: &Store, folder: &Path) -> io::Result<String> {
     let kernels = store.list()?.0.len();
     store.clear()?;
     built_runtime(folder).map(std::fs::remove_dir_all).transpose()?;
-    Ok(format!("removed {kernels} kernels"))
+    Ok(format!("removed {}", count(kernels)))
+}
+
+fn count(kernels: usize) -> String {
+    format!("{kernels} kernel{}", if kernels == 1 { "" } else { "s" })
 }

@@ -3,6 +3,7 @@
 //! `FUSEDML_RANDOM_CASES` sets how many, and `FUSEDML_RANDOM_SEED` the first seed.
 
 mod ball;
+mod compiled;
 mod generate;
 
 use std::fmt::Write;
