@@ -19,6 +19,7 @@ pub mod ops;
 pub mod parallel;
 mod sink;
 pub mod stats;
+pub mod status;
 mod text;
 mod value;
 

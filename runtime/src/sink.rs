@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, status};
 
 /// A script that prints no more lines than this needs neither a buffer nor a thread.
 const DIRECT_LINES: usize = 256;
@@ -38,7 +38,7 @@ fn buffer() -> MutexGuard<'static, Buffer> {
 impl Sink {
     pub fn print(&self, line: &str) -> Result<()> {
         match self {
-            Self::Stdout => writeln!(io::stdout(), "{line}").map_err(unwritable),
+            Self::Stdout => status::hidden(|| writeln!(io::stdout(), "{line}")).map_err(unwritable),
             Self::BufferedStdout => buffer().print(line).map_err(unwritable),
             Self::Lines(take) => {
                 take(line);
@@ -50,7 +50,7 @@ impl Sink {
     pub fn warn(&self, message: &str) {
         // Keeps the two streams in order. The next print reports a failure.
         let _ = self.flush();
-        let _ = writeln!(io::stderr(), "warning: {message}");
+        let _ = status::hidden(|| writeln!(io::stderr(), "warning: {message}"));
     }
 
     pub fn flush(&self) -> Result<()> {
@@ -74,7 +74,9 @@ impl Buffer {
 
     /// After a failure the bytes stay, and are tried again at the next print, which reports it.
     fn flush(&mut self) -> io::Result<()> {
-        io::stdout().write_all(&self.bytes).inspect_err(|_| self.tended = false)?;
+        if !self.bytes.is_empty() {
+            status::hidden(|| io::stdout().write_all(&self.bytes)).inspect_err(|_| self.tended = false)?;
+        }
         self.bytes.clear();
         Ok(())
     }

@@ -24,7 +24,7 @@ struct Shared {
     engine: Engine,
     tiers: Arc<Tiers>,
     script: Script,
-    /// The outputs of a run that names none.
+    /// With its inputs, the outputs of a run that names none.
     assigned: BTreeSet<String>,
     /// The most recently used last.
     programs: Mutex<Vec<(Options, Arc<Program>)>>,
@@ -63,8 +63,7 @@ impl Prepared {
         let file = sources.add_file(script.name.clone(), script.text.clone());
         let module =
             syntax::parse(file, &script.text).map_err(|fault| refusal(Diagnostics { sources, list: vec![fault] }))?;
-        let mut assigned = BTreeSet::new();
-        note_assigned(&module.body, &mut assigned);
+        let assigned = assigned(&module.body);
         Ok(Self(Arc::new(Shared { engine, tiers, script, assigned, programs: Mutex::default() })))
     }
 
@@ -102,16 +101,21 @@ impl Prepared {
     }
 }
 
-/// Adds the variables that the block leaves behind.
-fn note_assigned(block: &[Statement], names: &mut BTreeSet<String>) {
+/// The variables that the block assigns on every path, and that no loop's end removes.
+fn assigned(block: &[Statement]) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
     for statement in block {
         names.extend(statement.targets().iter().map(|target| target.name.text.to_string()));
-        let head = if let StatementKind::For(head) = &statement.kind { Some(head) } else { None };
-        if !head.is_some_and(|head| head.parallel) {
-            statement.blocks().for_each(|nested| note_assigned(nested, names));
+        if let StatementKind::If(_, then, otherwise) = &statement.kind {
+            names.extend(&assigned(then) & &assigned(otherwise));
         }
-        head.map(|head| names.remove(&*head.counter.text));
+        syntax::walk(std::slice::from_ref(statement), &mut |nested| {
+            if let StatementKind::For(head) = &nested.kind {
+                names.remove(&*head.counter.text);
+            }
+        });
     }
+    names
 }
 
 impl Run {
@@ -121,7 +125,8 @@ impl Run {
         self
     }
 
-    /// Asks for a variable's last value. A run that asks for none gets them all, and so can fuse none away.
+    /// Asks for a variable's last value. A run that asks for none gets its inputs and every variable that is sure to
+    /// be assigned, and so can fuse none away.
     pub fn output(mut self, name: impl Into<String>) -> Self {
         self.outputs.insert(name.into());
         self
@@ -157,7 +162,8 @@ impl Run {
             inputs.push((name, Stamp::of(super::vm::type_of(&value))));
             args.push(value);
         }
-        let outputs = Vec::from_iter(if self.outputs.is_empty() { assigned.clone() } else { self.outputs });
+        let every = || assigned.iter().chain(inputs.iter().map(|(name, _)| name)).cloned().collect();
+        let outputs = Vec::from_iter(if self.outputs.is_empty() { every() } else { self.outputs });
         let entry = Entry::Script { inputs, outputs: outputs.clone() };
         let program = self.prepared.program(Options { entry, arguments: self.arguments, ..engine.options.clone() })?;
         let (settings, stats) = (engine.settings.clone(), engine.stats.clone());

@@ -13,7 +13,7 @@ fn engine() -> (Engine, Arc<Stats>) {
 }
 
 #[test]
-fn a_run_that_names_no_outputs_gets_every_variable() {
+fn a_run_that_names_no_outputs_gets_every_variable_that_has_a_value() {
     let source = "for (i in 1:n) { X = X * 2 }\nparfor (j in 1:2) { local = j }\nif (n > 9) rare = 1\n\
                   total = sum(X %*% v); label = $name + n; print(label)";
     let script = engine().0.prepare(source).unwrap();
@@ -25,7 +25,7 @@ fn a_run_that_names_no_outputs_gets_every_variable() {
     assert_eq!(out.printed(), "n=2\n");
     assert!(out.get::<Array1<f64>>("X").unwrap_err().message().contains("2 x 2"));
     assert_eq!(out.take::<Array2<f64>>("X").unwrap(), &x.t() * 4.0);
-    assert!(out.value("X").is_err() && out.value("i").is_err());
+    assert!(["X", "i", "local", "rare"].iter().all(|name| out.value(name).is_err()));
 }
 
 #[test]

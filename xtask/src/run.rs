@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use fusedml::engine::{Jit, Program, TierOptions, Tiers, refusal};
 use fusedml_codegen::Options;
-use fusedml_codegen::explain::{self, Format};
+use fusedml_codegen::explain::{self, Format, Stage};
 use fusedml_runtime::stats::Count;
 use fusedml_runtime::{Result, Sink};
 
@@ -28,8 +28,12 @@ pub fn run(source: &Source, explain: Option<Explain>) -> Result<ExitCode> {
     }
     if let Some(explain) = explain {
         crate::tell(&explain::render(&ir, &options.fusion, explain.stage(), Format::Text));
+        // That stage ends with the trace already.
+        if explain.stage() != Stage::Hops {
+            crate::tell(&ir.trace().to_string());
+        }
     }
-    let outcome = Program::new(ir, &options, tiers).run(&cx, Vec::new(), &AtomicBool::new(false));
+    let outcome = Program::new(ir, &options, tiers).with_progress().run(&cx, Vec::new(), &AtomicBool::new(false));
     Ok(launch.finish(&cx, outcome.map(drop)))
 }
 

@@ -1,12 +1,10 @@
 //! A line on a terminal that shows how far a long read has come.
 
-use std::io::{IsTerminal, Write, stderr};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-const QUIET: Duration = Duration::from_secs(1);
-const CLEAR_LINE: &str = "\r\x1b[K";
+use crate::status;
 
 pub struct Progress {
     total: usize,
@@ -24,9 +22,9 @@ impl Progress {
         let (done, shown) = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
         *done += work;
         let percent = *done * 100 / self.total.max(1);
-        if *shown != Some(percent) && self.start.elapsed() > QUIET && stderr().is_terminal() {
+        if *shown != Some(percent) && self.start.elapsed() > status::QUIET {
             *shown = Some(percent);
-            let _ = write!(stderr(), "{CLEAR_LINE}reading {:?}: {percent}%", path.file_name().unwrap_or_default());
+            status::show(&format!("reading {:?}: {percent}%", path.file_name().unwrap_or_default()));
         }
     }
 }
@@ -34,7 +32,7 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         if let Ok((_, Some(_))) = self.state.get_mut() {
-            let _ = write!(stderr(), "{CLEAR_LINE}");
+            status::hidden(|| ());
         }
     }
 }

@@ -35,8 +35,9 @@ const HOT: u64 = 1 << 29;
 const WARM: u64 = HOT >> 6;
 /// What the evaluator spends on a call, however few its cells.
 const CALL_WORK: u64 = 500;
-/// Lets the loops beside a hot one warm up.
-const GATHERING: Duration = Duration::from_millis(10);
+/// Lets the loops beside a hot one warm up, and spares a script that is about to end: rustc takes a core for 0.15 s
+/// for one kernel, and 0.3 s for ten.
+const GATHERING: Duration = Duration::from_millis(100);
 const PLANS_IN_MEMORY: usize = 1024;
 
 /// When kernels are compiled.

@@ -20,6 +20,7 @@ pub fn assemble(program: &Program, function: &Function) -> Code {
         program,
         function,
         in_scalar_loop: None,
+        loop_depth: 0,
         code: Code::default(),
         regs: HashMap::new(),
         constants: HashMap::new(),
@@ -37,6 +38,7 @@ struct Assembler<'a> {
     function: &'a Function,
     /// Within a loop that may be compiled, the first step of each of its instructions so far.
     in_scalar_loop: Option<Vec<Label>>,
+    loop_depth: usize,
     code: Code,
     regs: HashMap<Var, Reg>,
     /// By their bits.
@@ -190,15 +192,34 @@ impl Assembler<'_> {
     }
 
     fn repeat(&mut self, instruction: &Instruction, condition: &Block, body: &Block) {
+        self.mark(Step::Begin { counter: None });
         let (head, compiled) = (self.here(), self.open_scalar_loop(instruction));
         compiled.map(|step| self.push(step));
         self.block(condition);
         let test = self.number(&instruction.args[0]);
         let to_end = self.push(Step::JumpUnless { test, target: 0 });
-        self.block(body);
+        self.loop_body(body);
         self.push(Step::Repeat { target: head });
         self.land(to_end);
         compiled.inspect(|_| self.close_scalar_loop(instruction, None));
+        self.mark(Step::End);
+    }
+
+    fn loop_body(&mut self, body: &Block) {
+        self.loop_depth += 1;
+        self.block(body);
+        self.loop_depth -= 1;
+        self.mark(Step::Advance);
+    }
+
+    fn is_marked(&self) -> bool {
+        self.loop_depth == 0 && self.program.progress.is_some()
+    }
+
+    fn mark(&mut self, step: Step) {
+        if self.is_marked() {
+            self.push(step);
+        }
     }
 
     /// For an outermost loop that may be compiled, the step that comes before each iteration.
@@ -219,6 +240,7 @@ impl Assembler<'_> {
             numbers: emitted.numbers.iter().map(|number| self.number(number)).collect(),
             matrices: emitted.matrices.iter().map(|&(var, written)| (self.target(var).reg, written)).collect(),
             counter,
+            is_marked: self.is_marked(),
             instructions: self.in_scalar_loop.take().unwrap_or_default(),
             end: self.here(),
         };
@@ -232,6 +254,7 @@ impl Assembler<'_> {
         let (counter, parfor) = (self.code.counters, self.code.parfors.len() as u32);
         self.code.counters += 1;
         self.push(Step::Count { counter, from, to, step });
+        self.mark(Step::Begin { counter: Some(counter) });
         if let Some(carried) = parallel {
             let carried = carried.iter().map(|&(var, merge)| (self.target(var), merge)).collect();
             self.code.parfors.push(Parfor { counter, end: 0, carried });
@@ -239,7 +262,7 @@ impl Assembler<'_> {
         }
         let to_next = self.push(Step::Jump { target: 0 });
         let compiled = self.open_scalar_loop(instruction);
-        self.block(body);
+        self.loop_body(body);
         self.land(to_next);
         compiled.map(|step| self.push(step));
         let to = self.target(*var).reg;
@@ -248,6 +271,7 @@ impl Assembler<'_> {
         if parallel.is_some() {
             self.code.parfors[parfor as usize].end = self.push(Step::Join { parfor }) + 1;
         }
+        self.mark(Step::End);
     }
 
     fn here(&self) -> Label {

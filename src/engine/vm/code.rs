@@ -75,6 +75,10 @@ pub enum Step {
     Next { counter: Reg, to: Reg, target: Label },
     /// Comes before each iteration of a scalar loop, and hands the rest of it to compiled code if there is some.
     Compiled { scalar_loop: u32 },
+    /// Where progress is shown, these mark a function's outermost loops: the start, each iteration and the end.
+    Begin { counter: Option<Reg> },
+    Advance,
+    End,
     /// Hands the loop that follows to workers, or else lets it run in order.
     Fork { parfor: u32 },
     /// Where a worker ends.
@@ -130,6 +134,8 @@ pub struct ScalarLoop {
     pub numbers: Vec<Reg>,
     pub matrices: Vec<(Reg, bool)>,
     pub counter: Option<Reg>,
+    /// Whether it has a `Begin`.
+    pub is_marked: bool,
     /// The first step of each instruction, in the kernel's order.
     pub instructions: Vec<Label>,
     pub end: Label,

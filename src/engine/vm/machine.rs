@@ -12,6 +12,7 @@ use fusedml_runtime::{Context, Error, ErrorKind, Result, Value, bail, flow};
 
 use super::Program;
 use super::code::{Action, Code, Step};
+use super::progress::Progress;
 use super::registers::{Registers, Scratch};
 use super::routine::{Choice, History, Routine};
 
@@ -26,6 +27,8 @@ pub struct Machine<'a> {
     pub scratch: Scratch,
     /// Iterations of loops since the tiers were last told.
     pub laps: u64,
+    /// How many loops have passed their `Begin` and not their `End`.
+    pub marked_loops: usize,
     /// The calls of DML functions, and the parfor loops, that are open.
     depth: usize,
     forks: usize,
@@ -72,8 +75,8 @@ impl<'a> Machine<'a> {
     }
 
     fn new(program: &'a Program, cx: &'a Context, cancelled: &'a AtomicBool) -> Self {
-        let (scratch, laps, depth, forks, parfor, callers, spare, replanning) = Default::default();
-        Self { program, cx, cancelled, scratch, laps, depth, forks, parfor, callers, spare, replanning }
+        let (scratch, laps, marked_loops, depth, forks, parfor, callers, spare, replanning) = Default::default();
+        Self { program, cx, cancelled, scratch, laps, marked_loops, depth, forks, parfor, callers, spare, replanning }
     }
 
     /// A frame for the routine, which takes the scratch arguments.
@@ -147,6 +150,15 @@ impl<'a> Machine<'a> {
                         frame.registers.store_all(&frame.code.tasks[task as usize].results, &mut self.scratch.args)?;
                     }
                 }
+                Step::Begin { counter } => {
+                    self.marked_loops += 1;
+                    let total = counter.map(|counter| frame.registers.counters[counter as usize].remaining());
+                    self.progress().inspect(|progress| progress.begin(frame.code.places[frame.next - 1], total));
+                }
+                Step::End => {
+                    self.progress().inspect(|progress| progress.end());
+                    self.marked_loops -= 1;
+                }
                 Step::Fork { parfor } if self.forks < MAX_FORKS => self.fork(frame, parfor)?,
                 Step::Join { parfor } if self.callers.is_empty() && self.parfor == Some(parfor) => return Ok(()),
                 _ => {}
@@ -177,18 +189,25 @@ impl<'a> Machine<'a> {
             parfor.carried.iter().zip(values).try_for_each(|(&(target, _), value)| registers.store(target, value))
         };
         let (program, cx, cancelled) = (self.program, self.cx, self.cancelled);
-        let (depth, forks) = (self.depth, self.forks + 1);
+        let (depth, forks, marked_loops) = (self.depth, self.forks + 1, self.marked_loops);
         let counter = take(&mut registers.counters[parfor.counter as usize]);
         let merged = parfor::run(cx, counter, carried, &|iterations, values| {
             let mut frame = Frame { code, next, registers: registers.clone() };
             frame.registers.counters[parfor.counter as usize] = iterations;
             store(&mut frame.registers, values)?;
-            Machine { depth, forks, parfor: Some(id), ..Machine::new(program, cx, cancelled) }.run(&mut frame)?;
+            Machine { marked_loops, depth, forks, parfor: Some(id), ..Machine::new(program, cx, cancelled) }
+                .run(&mut frame)?;
             Ok(parfor.carried.iter().map(|(target, _)| frame.registers.fetch(&target.taken())).collect())
         })?;
         store(registers, merged)?;
         frame.next = parfor.end as usize;
         Ok(())
+    }
+
+    /// Where the innermost marked loop reports, if it is the outermost too.
+    #[inline]
+    pub fn progress(&self) -> Option<&'a Progress> {
+        self.program.progress.as_ref().filter(|_| self.marked_loops == 1)
     }
 
     #[inline]

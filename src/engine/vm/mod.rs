@@ -6,6 +6,7 @@ mod code;
 mod constants;
 mod machine;
 mod outline;
+mod progress;
 mod registers;
 mod routine;
 mod steps;
@@ -15,9 +16,10 @@ use std::sync::atomic::AtomicBool;
 
 use fusedml_codegen::source::{PlaceId, Sources, Span};
 use fusedml_codegen::{Diagnostic, Diagnostics, Options, fusion, ir};
-use fusedml_runtime::{Context, Error, Place, Result, Value};
+use fusedml_runtime::{Context, Error, Place, Result, Value, status};
 
 use self::machine::Machine;
+use self::progress::Progress;
 use self::routine::Routine;
 use super::jit::Tiers;
 
@@ -29,6 +31,7 @@ pub struct Program {
     /// Whether to plan again with the sizes that a run finds.
     replans: bool,
     tiers: Arc<Tiers>,
+    progress: Option<Progress>,
     /// One for each function of the IR.
     routines: Vec<Routine>,
 }
@@ -37,13 +40,23 @@ impl Program {
     /// Takes what [`fusedml_codegen::optimized`] gave for these options.
     pub fn new(ir: ir::Program, options: &Options, tiers: Arc<Tiers>) -> Self {
         let routines = ir.functions.keys().map(|id| Routine::of_function(&ir, id)).collect();
-        Self { ir, fusion: options.fusion, replans: options.optimize, tiers, routines }
+        Self { ir, fusion: options.fusion, replans: options.optimize, tiers, progress: None, routines }
+    }
+
+    /// Shows the progress of long loops, if stderr is a terminal. For a program that has not run, and runs once.
+    pub fn with_progress(self) -> Self {
+        Self { progress: status::is_visible().then(Progress::default), ..self }
     }
 
     /// Calls the first entry. Ends soon after `cancelled` is set. Cell loops are compiled only if the context's
     /// `compiler` is set, as to this program's [`Tiers`].
     pub fn run(&self, cx: &Context, args: Vec<Value>, cancelled: &AtomicBool) -> Result<Vec<Value>> {
-        Machine::call(self, cx, cancelled, self.routine(self.ir.entries[0]), args).map_err(|error| {
+        let run = || Machine::call(self, cx, cancelled, self.routine(self.ir.entries[0]), args);
+        let outcome = match &self.progress {
+            Some(progress) => progress.shown_during(&self.ir.sources, run),
+            None => run(),
+        };
+        outcome.map_err(|error| {
             let report = error.callers().iter().fold(error.report(), |report, caller| format!("{report}\n  {caller}"));
             error.with_report(report)
         })

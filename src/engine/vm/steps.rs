@@ -19,6 +19,9 @@ use crate::engine::jit::Address;
 const LAPS_PER_REPORT: u64 = 1024;
 /// The work of a typical iteration on the VM.
 const LAP_WORK: u64 = 400;
+/// While its progress is shown, a compiled `for` returns after each such part of what remains, plus a few iterations.
+const PROGRESS_STEPS: u64 = 100;
+const MIN_SHARE: u64 = 16;
 
 impl<'a> Machine<'a> {
     /// Takes steps within the frame, and returns the first one that it cannot take.
@@ -111,7 +114,14 @@ impl<'a> Machine<'a> {
                         numbers = &mut registers.numbers;
                     }
                 }
-                Step::Call { .. } | Step::CallPart { .. } | Step::Return | Step::Fork { .. } | Step::Join { .. } => {
+                Step::Advance => _ = self.progress().inspect(|progress| progress.advance(1)),
+                Step::Begin { .. }
+                | Step::End
+                | Step::Call { .. }
+                | Step::CallPart { .. }
+                | Step::Return
+                | Step::Fork { .. }
+                | Step::Join { .. } => {
                     return Ok(*step);
                 }
             }
@@ -127,7 +137,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Runs the rest of the loop, and gives the step to go on from: its end, or one that is about to fail. Gives
-    /// none, and does nothing, while one of its matrices is sparse.
+    /// none if the VM must take the next iteration, as while one of the matrices is sparse.
     #[inline(never)]
     fn run_compiled(
         &self,
@@ -135,7 +145,7 @@ impl<'a> Machine<'a> {
         scalar_loop: &ScalarLoop,
         registers: &mut Registers,
     ) -> Result<Option<Label>> {
-        let ScalarLoop { numbers, matrices, counter, instructions, end, .. } = scalar_loop;
+        let ScalarLoop { numbers, matrices, counter, is_marked, instructions, end, .. } = scalar_loop;
         let is_dense =
             |&(reg, _): &(Reg, bool)| matches!(&registers.values[reg as usize], Value::Matrix(x) if !x.is_sparse());
         if !matrices.iter().all(is_dense) {
@@ -156,12 +166,17 @@ impl<'a> Machine<'a> {
             }
         }
         let mut bits: SmallVec<[_; 64]> = numbers.iter().map(|&reg| registers.numbers[reg as usize]).collect();
-        let mut counter = counter.map(|counter| registers.counters[counter as usize]).unwrap_or_default();
-        let failing = address.run(&mut bits, &mut cells, &mut counter, self.cancelled);
+        let progress = self.progress().filter(|_| *is_marked);
+        let mut none = Counter::default();
+        let rest = counter.map_or(&mut none, |counter| &mut registers.counters[counter as usize]);
+        let mut share = rest.split_off(progress.map_or(u64::MAX, |_| rest.remaining() / PROGRESS_STEPS + MIN_SHARE));
+        let (iterations, is_last) = (share.remaining(), rest.remaining() == 0);
+        let failing = address.run(&mut bits, &mut cells, &mut share, self.cancelled);
+        progress.inspect(|progress| progress.advance(iterations));
         drop(cells);
         numbers.iter().zip(bits).for_each(|(&reg, bits)| registers.numbers[reg as usize] = bits);
         matrices.iter().zip(held).for_each(|(&(reg, _), value)| registers.values[reg as usize] = value);
         self.check_cancelled()?;
-        Ok(Some(failing.checked_sub(1).map_or(*end, |at| instructions[at as usize])))
+        Ok(failing.checked_sub(1).map(|at| instructions[at as usize]).or(is_last.then_some(*end)))
     }
 }
