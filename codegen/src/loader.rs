@@ -149,3 +149,36 @@ fn normalise(path: &Path) -> PathBuf {
     }
     if normal.as_os_str().is_empty() { ".".into() } else { normal }
 }
+
+#[cfg(all(test, feature = "jar"))]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_jar_and_a_folder_hold_the_same_scripts() -> io::Result<()> {
+        let scratch = tempfile::tempdir()?;
+        let (folder, jar) = (scratch.path().join("home"), scratch.path().join("lib.jar"));
+        let mut archive = zip::ZipWriter::new(File::create(&jar)?);
+        for name in ["scripts/builtin/fit.dml", "scripts/nn/layer.dml", "scripts/nn/util.dml"] {
+            std::fs::create_dir_all(folder.join(name).parent().unwrap())?;
+            std::fs::write(folder.join(name), name)?;
+            archive.start_file(name, zip::write::SimpleFileOptions::default())?;
+            archive.write_all(name.as_bytes())?;
+        }
+        archive.finish()?;
+        for (library, files) in [(&folder, 3), (&jar, 1)] {
+            let mut loader = FileLoader::new([library]);
+            assert_eq!(loader.builtin("fit")?.unwrap().text, "scripts/builtin/fit.dml");
+            assert_eq!(loader.builtin("absent")?, None);
+            let layer = loader.source("nn/layer.dml", "main.dml")?.unwrap();
+            assert_eq!(loader.source("./scripts/nn/layer.dml", "main.dml")?.as_ref(), Some(&layer));
+            assert_eq!(loader.source("../nn/util.dml", &layer.name)?.unwrap().text, "scripts/nn/util.dml");
+            assert_eq!(loader.files_read().len(), files);
+        }
+        let absent = FileLoader::new([scratch.path().join("absent.jar")]).builtin("fit");
+        assert!(absent.unwrap_err().to_string().contains("absent.jar"));
+        Ok(())
+    }
+}

@@ -75,6 +75,13 @@ pub fn conflict<'a>(
     let apart = |a: &[Option<Range>; 2], b: &[Option<Range>; 2]| {
         a.iter().zip(b).any(|(a, b)| a.as_ref().zip(b.as_ref()).is_some_and(|(a, b)| analysis.apart(a, b)))
     };
+    // The usual case, which needs no look at each pair: every access picks the same rows, or the same columns.
+    let is_own = |first: &Range, at: usize| {
+        analysis.apart(first, first) && parts.iter().all(|part| part[at].as_ref() == Some(first))
+    };
+    if (0..2).any(|at| parts.first().and_then(|part| part[at].as_ref()).is_some_and(|first| is_own(first, at))) {
+        return None;
+    }
     accesses.iter().zip(&parts).find(|(_, part)| !writes().all(|write| apart(write, part))).map(|(access, _)| access)
 }
 
@@ -127,7 +134,7 @@ impl Polynomial {
 }
 
 /// Bounds on a value, or on the indices of an access.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 struct Range {
     low: Polynomial,
     high: Polynomial,
