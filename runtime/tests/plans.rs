@@ -166,7 +166,19 @@ impl Case {
                 };
                 self.push(Term::Aggregate(op, axis, x), result)
             }
-            4 => self.transposed(x),
+            4 if self.rng.bool() || cols == 0 => self.transposed(x),
+            4 => {
+                let (op, sign) = [(AggOp::IndexMax, 1.0), (AggOp::IndexMin, -1.0)][self.rng.usize(..2)];
+                let is_extreme = |row: usize, col: usize| {
+                    value.row(row).iter().all(|x| x.is_nan() || sign * x <= sign * value[[row, col]])
+                };
+                let index = |(row, _)| {
+                    (0..cols)
+                        .rfind(|&col| !value[[row, col]].is_nan() && is_extreme(row, col))
+                        .map_or(1.0, |col| col as f64 + 1.0)
+                };
+                self.push(Term::Aggregate(op, Axis::Row, x), Array2::from_shape_fn((rows, 1), index))
+            }
             5 => {
                 let b = self.with_shape((cols, size));
                 self.product(x, b)

@@ -29,6 +29,9 @@ pub fn compute<T: Element>(cx: &Context, values: Reader<T>, node: &Node) -> Resu
             let parts = [as_sparse(cx, values.leaf(a), &mut left)?, as_sparse(cx, values.leaf(b), &mut right)?];
             Output::Matrix(Matrix::from(sparse::join(&parts.map(|x| (x, 0..x.cols)))?).compact(cx)?)
         }
+        Op::SparseIndex(fold, x) => {
+            Output::Dense(sparse::index_of(cx, fold, as_sparse(cx, values.leaf(x), &mut None)?)?)
+        }
         Op::SparseProduct(a, b) => sparse_product(cx, values, a, b)?,
         _ => unreachable!("the schedule puts every other node in a pass"),
     })

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use fusedml_kernel::Fold;
+
 use super::absent::add_scaled;
 use crate::matrix::{Buffer, CsrBuilder, CsrView, Pattern, memory};
 use crate::{Context, Csr, Dense, Element, Matrix, Result, parallel};
@@ -50,6 +52,26 @@ pub fn join<T: Element>(parts: &[(CsrView<T>, Range<usize>)]) -> Result<Csr<T>> 
 pub fn without_zeros<T: Element>(x: Csr<T>) -> Result<Csr<T>> {
     let has_zeros = x.values().chunks(256).any(|values| values.iter().fold(false, |found, &x| found | (x == T::ZERO)));
     if has_zeros { join(&[(x.view(), 0..x.cols())]) } else { Ok(x) }
+}
+
+/// For each row, the last column that holds its extreme, NaN aside; 1 if there is none.
+pub fn index_of<T: Element>(cx: &Context, fold: Fold, x: CsrView<T>) -> Result<Dense<T>> {
+    const BAND: usize = 1 << 12;
+    let sign = if fold == Fold::Max { 1.0 } else { -1.0 };
+    let mut result = Dense::for_overwrite(x.rows(), 1)?;
+    parallel::for_each(cx, x.nonzeros() + x.rows(), result.values_mut().chunks_mut(BAND).enumerate(), |(band, out)| {
+        for (row, out) in (band * BAND..).zip(out) {
+            let (columns, values) = x.row(row);
+            let stored_at_end =
+                columns.iter().rev().zip((0..x.cols).rev()).take_while(|(col, last)| **col as usize == *last).count();
+            let last_zero = (columns.len() < x.cols).then(|| (0.0, x.cols - stored_at_end - 1));
+            let cells = values.iter().zip(columns).map(|(value, &col)| (sign * value.to_f64(), col as usize));
+            let best =
+                cells.chain(last_zero).fold((f64::NEG_INFINITY, 0), |best, cell| if cell > best { cell } else { best });
+            *out = T::from_f64(best.1 as f64 + 1.0);
+        }
+    });
+    Ok(result)
 }
 
 /// Gustavson's product, for finite operands.

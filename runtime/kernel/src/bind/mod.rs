@@ -5,12 +5,14 @@
 //! 3. [`schedule`] groups them into passes over rows.
 //! 4. [`lower`] turns one pass into stages over a tile, once the formats of its operands are known.
 
+mod aggregates;
 mod extent;
 mod graph;
 mod lower;
 mod passes;
 mod predict;
 mod program;
+mod restate;
 
 pub use extent::{Extent, Sequence, measure};
 pub use graph::{Format, Graph, Node, NodeId, Op};

@@ -32,7 +32,7 @@ impl Graph {
         match self[id].op {
             Op::Cell(_) => self[id].shape() != (1, 1),
             Op::Seq(.., serial) => !serial,
-            Op::SparseProduct(..) | Op::SparseCbind(..) => false,
+            Op::SparseProduct(..) | Op::SparseCbind(..) | Op::SparseIndex(..) => false,
             op => !op.is_view(),
         }
     }

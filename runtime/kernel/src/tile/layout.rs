@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::rows::store_first;
 use super::width_of;
-use crate::simd::{Element, Lanes, MAX_WIDTH, Vector};
+use crate::simd::{Cache, Element, Lanes, MAX_WIDTH, Vector, prefetch};
 
 /// Borrowed dense cells with any strides.
 #[derive(Clone, Copy, Debug)]
@@ -96,7 +96,9 @@ impl<'a, T: Element> Strided<'a, T> {
 
     #[inline(always)]
     pub(super) fn address(&self, row: usize, col: usize) -> *const T {
-        self.at.wrapping_offset(row as isize * self.row_stride + col as isize * self.col_stride)
+        self.at.wrapping_offset(
+            (row as isize).wrapping_mul(self.row_stride).wrapping_add((col as isize).wrapping_mul(self.col_stride)),
+        )
     }
 }
 
@@ -156,6 +158,8 @@ pub(super) unsafe fn copy_to<T: Element, V: Lanes<Element = T>>(to: *mut T, stri
                 for row in (0..x.rows).step_by(V::WIDTH) {
                     let mut block = [V::splat(0.0); MAX_WIDTH];
                     for i in 0..V::WIDTH {
+                        // The hardware does not foresee such long strides.
+                        prefetch(x.address(row, col + i + 2 * V::WIDTH).addr(), Cache::Second);
                         block[i] = V::load_masked(x.address(row, (col + i).min(x.cols - 1)), V::first(x.rows - row));
                     }
                     let block = transpose(block);

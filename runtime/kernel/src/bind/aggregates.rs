@@ -1,0 +1,118 @@
+//! Spells DML's aggregates in folds and cell-wise nodes.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::restate::{Builder, THIN};
+use super::{NodeId, Op};
+use crate::{AggOp, Axis, BinaryOp, Fold, Term, UnaryOp};
+
+impl Builder<'_> {
+    pub fn fold(&mut self, fold: Fold, axis: Axis, x: NodeId) -> NodeId {
+        let (rows, cols) = self.graph[x].shape();
+        let shape = match axis {
+            Axis::All => (1, 1),
+            Axis::Row => (rows, 1),
+            Axis::Col => (1, cols),
+        };
+        if shape == (rows, cols) {
+            return x;
+        }
+        // A flat loop reduces a long vector best. A short row stays in its pass.
+        let is_total = shape == (1, 1) && (axis == Axis::Col || cols > THIN);
+        self.add(Op::Fold(fold, if is_total { Axis::All } else { axis }, x), shape.0, shape.1)
+    }
+
+    pub fn aggregate(&mut self, op: AggOp, axis: Axis, x: NodeId) -> NodeId {
+        let count = self.count(axis, x);
+        match op {
+            AggOp::Sum => self.sum(axis, x),
+            AggOp::Min | AggOp::Max | AggOp::Prod => self.fold(op.fold(), axis, x),
+            AggOp::Mean => {
+                let (sum, count) = (self.sum(axis, x), self.size(count));
+                self.binary(BinaryOp::Div, sum, count)
+            }
+            AggOp::Var => self.variance(axis, x, count),
+            AggOp::IndexMax | AggOp::IndexMin => self.index_of(op.fold(), x),
+        }
+    }
+
+    /// The mean comes first, since a sum of squares would cancel.
+    fn variance(&mut self, axis: Axis, x: NodeId, count: usize) -> NodeId {
+        let mean = self.aggregate(AggOp::Mean, axis, x);
+        let deviation = self.binary(BinaryOp::Sub, x, mean);
+        let squares = self.binary(BinaryOp::Mul, deviation, deviation);
+        let (sum, freedom) = (self.sum(axis, squares), self.size(if count == 1 { 1 } else { count.saturating_sub(1) }));
+        self.binary(BinaryOp::Div, sum, freedom)
+    }
+
+    /// Where `x` is a function of one sparse matrix and is not zero at its zeros, as in `(X - colMeans(X)) ^ 2`, the
+    /// absent cells of a row or column all have one value, and are counted and not visited.
+    fn sum(&mut self, axis: Axis, x: NodeId) -> NodeId {
+        let Some((sparse, cone, along)) = self.function_of_sparse(x, axis) else {
+            return self.fold(Fold::Sum, axis, x);
+        };
+        let zero = self.literal(0.0);
+        let mut at_zero = HashMap::from([(sparse, zero)]);
+        for id in cone {
+            let Op::Cell(term) = self.graph[id].op else { continue };
+            let twin = self.cell(term.map(|operand| *at_zero.get(&operand).unwrap_or(&operand)));
+            at_zero.insert(id, twin);
+        }
+        let (stored, is_stored) = (self.cell(Term::Select(sparse, x, zero)), self.binary(BinaryOp::Ne, sparse, zero));
+        let (stored_sum, stored_count) = (self.fold(Fold::Sum, along, stored), self.fold(Fold::Sum, along, is_stored));
+        let count = self.size(self.count(along, x));
+        let absent_count = self.binary(BinaryOp::Sub, count, stored_count);
+        let product = self.binary(BinaryOp::Mul, absent_count, at_zero[&x]);
+        let absent_sum = self.cell(Term::Select(absent_count, product, zero));
+        let sum = self.binary(BinaryOp::Add, stored_sum, absent_sum);
+        self.fold(Fold::Sum, axis, sum)
+    }
+
+    /// The sparse matrix, the cell-wise nodes from it up to `x`, and an axis along which their other operands do not vary.
+    fn function_of_sparse(&self, x: NodeId, mut axis: Axis) -> Option<(NodeId, BTreeSet<NodeId>, Axis)> {
+        let (mut sparse, mut cone, mut open) = (None, BTreeSet::new(), vec![x]);
+        let (rows, cols) = self.graph[x].shape();
+        if !self.has_sparse_input() || self.graph[x].looks_sparse() || rows.min(cols) < 2 {
+            return None;
+        }
+        while let Some(id) = open.pop() {
+            let node = self.graph[id];
+            match (node.rows == rows, node.cols == cols, node.op) {
+                (true, true, Op::Cell(term)) => {
+                    open.extend(cone.insert(id).then(|| term.operands()).into_iter().flatten())
+                }
+                (true, true, _) if node.looks_sparse() && *sparse.get_or_insert(id) == id => {}
+                (true, false, _) if axis != Axis::Col => axis = Axis::Row,
+                (false, true, _) if axis != Axis::Row => axis = Axis::Col,
+                (false, false, _) => {}
+                _ => return None,
+            }
+        }
+        Some((sparse?, cone, axis))
+    }
+
+    fn count(&self, axis: Axis, x: NodeId) -> usize {
+        match axis {
+            Axis::All => self.graph[x].cells(),
+            Axis::Row => self.graph[x].cols,
+            Axis::Col => self.graph[x].rows,
+        }
+    }
+
+    /// The last column that holds the row's extreme, NaN aside; 1 if there is none.
+    fn index_of(&mut self, fold: Fold, x: NodeId) -> NodeId {
+        let (rows, cols) = self.graph[x].shape();
+        if self.graph[x].looks_sparse() {
+            return self.add(Op::SparseIndex(fold, x), rows, 1);
+        }
+        let (one, worst, last) = (self.literal(1.0), self.literal(fold.identity()), self.size(cols));
+        let is_nan = self.cell(Term::Unary(UnaryOp::IsNan, x));
+        let numbers = self.cell(Term::Select(is_nan, worst, x));
+        let best = self.fold(fold, Axis::Row, numbers);
+        let is_best = self.binary(BinaryOp::Eq, x, best);
+        let counting = self.add(Op::Seq(one, last, Some(one), false), cols, 1);
+        let columns = self.transposed(counting);
+        let candidates = self.cell(Term::Select(is_best, columns, one));
+        self.fold(Fold::Max, Axis::Row, candidates)
+    }
+}
