@@ -57,14 +57,18 @@ impl Job<'_> {
         Ok(Compiled { schedule, files: loader.files_read().iter().cloned().chain(own).collect() })
     }
 
-    /// Underlines the DML's own tokens if there are any, and otherwise quotes its line.
+    /// Underlines the DML's own tokens, or quotes the line of a file.
     fn error(&self, diagnostic: &Diagnostic, sources: &Sources) -> syn::Error {
         let is_own = |span: &Span| sources.files.keys().next() == Some(span.file);
         let own = self.text.zip(diagnostic.span.filter(is_own));
         let message = [std::slice::from_ref(&diagnostic.message), &diagnostic.notes].concat().join("\n");
-        own.and_then(|(text, span)| text.error(span, &message)).unwrap_or_else(|| {
-            let span = own.and_then(|(text, span)| text.span(span)).unwrap_or(self.span);
-            syn::Error::new(span, diagnostic.render(sources).trim_start_matches("error: "))
+        let Some((text, span)) = own else {
+            return syn::Error::new(self.span, diagnostic.render(sources).trim_start_matches("error: "));
+        };
+        text.error(span, &message).unwrap_or_else(|| {
+            // A macro cannot underline a part of a string.
+            let (_, line, column) = sources.locate(span);
+            syn::Error::new(text.span(span).unwrap_or(self.span), format!("{message}\nat line {line}, column {column}"))
         })
     }
 }

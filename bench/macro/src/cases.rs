@@ -9,7 +9,9 @@ const OUTPUTS: usize = 4;
 
 /// Values in [-0.5, 0.5).
 fn matrix(rows: usize, cols: usize, salt: usize) -> Array2<f64> {
-    Array2::from_shape_fn((rows, cols), |(row, col)| ((row * cols + col) * 7919 + salt * 104_729) as f64 % 1009.0 / 1009.0 - 0.5)
+    Array2::from_shape_fn((rows, cols), |(row, col)| {
+        ((row * cols + col) * 7919 + salt * 104_729) as f64 % 1009.0 / 1009.0 - 0.5
+    })
 }
 
 fn vector(len: usize, salt: usize) -> Array1<f64> {
@@ -37,7 +39,12 @@ fn cellwise(bench: &mut Bench, rows: usize, cols: usize) {
         || &a - 0.01 * (0.9 * &b + 0.1 * &c),
         || three().map_collect(|a, b, c| a - 0.01 * (0.9 * b + 0.1 * c)),
     );
-    bench.case("sigmoid", || dml!(1 / (1 + exp(-a))), || 1.0 / (1.0 + (-&a).exp()), || a.mapv(|a| 1.0 / (1.0 + (-a).exp())));
+    bench.case(
+        "sigmoid",
+        || dml!(1 / (1 + exp(-a))),
+        || 1.0 / (1.0 + (-&a).exp()),
+        || a.mapv(|a| 1.0 / (1.0 + (-a).exp())),
+    );
     bench.case(
         "standardise",
         || dml!(mean: row; scale: row; (a - mean) / scale),

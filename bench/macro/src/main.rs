@@ -37,7 +37,13 @@ struct Bench {
 }
 
 impl Bench {
-    fn case<A: Answer>(&mut self, name: &str, dml: impl Fn() -> fusedml::Result<A>, operators: impl Fn() -> A, zip: impl Fn() -> A) {
+    fn case<A: Answer>(
+        &mut self,
+        name: &str,
+        dml: impl Fn() -> fusedml::Result<A>,
+        operators: impl Fn() -> A,
+        zip: impl Fn() -> A,
+    ) {
         if !name.contains(&self.filter) {
             return;
         }

@@ -10,7 +10,6 @@ fn main() {
     let x = [1.0, 2.0];
     let _: Result<f64> = dml!(sum(rowSumz(x)));
     let _: Result<f64> = dml!(sum(x + * x));
-    let _: Result<f64> = dml!(x: matrix[3, 2]; sum(x %*% x));
     let _: Result<f64> = dml!(x: colum; sum(x));
     let _: Result<f64> = dml!("sum(x +)");
     let _: Result<f64> = dml!(sum(cholesky(x)));

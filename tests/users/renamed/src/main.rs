@@ -1,7 +1,7 @@
 //! The macros under another name, on an older edition, with no threads, and on the matrices of sprs.
 
 use maths::dml;
-use ndarray::{array, Array1};
+use ndarray::{Array1, array};
 use sprs::{CsMat, CsMatI};
 
 maths::include_dml!("models/scale.dml");
