@@ -9,6 +9,7 @@ mod explain;
 mod files;
 mod language;
 mod output;
+mod programs;
 mod random;
 mod schedule;
 
@@ -65,6 +66,13 @@ fn working_directory() -> MutexGuard<'static, ()> {
     let held = HELD.lock().unwrap_or_else(PoisonError::into_inner);
     std::env::set_current_dir(env!("CARGO_MANIFEST_DIR")).unwrap();
     held
+}
+
+/// The seeds of a property test, which runs `count` cases unless told otherwise.
+fn seeds(count: u64) -> std::ops::Range<u64> {
+    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse::<u64>().unwrap());
+    let first = setting("FUSEDML_RANDOM_SEED", 0);
+    first..first + setting("FUSEDML_RANDOM_CASES", count)
 }
 
 fn folder(name: &str) -> PathBuf {

@@ -25,10 +25,10 @@ const MAX_REPORTS: usize = 5;
 
 #[test]
 fn random_programs() {
-    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse::<u64>().unwrap());
-    let (first, count) = (setting("FUSEDML_RANDOM_SEED", 0), setting("FUSEDML_RANDOM_CASES", 300));
+    let seeds = crate::seeds(300);
+    let count = seeds.end - seeds.start;
     let (mut faults, mut cells, mut known) = (Vec::new(), 0, 0);
-    for seed in first..first + count {
+    for seed in seeds {
         let statements = 1 + seed as usize % MAX_STATEMENTS;
         let case = Case::new(seed, statements);
         let expected = || case.outputs.iter().flat_map(|output| &output.value.cells);
