@@ -1,8 +1,10 @@
 //! Building, walking and editing functions.
 
+use std::iter::successors;
 use std::ops::{Index, IndexMut};
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
+use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::{FuncId, Function, Node, NodeId, Op, Program, Region, RegionId, Stamp, Type, Value, ValueId};
@@ -175,6 +177,20 @@ impl Function {
             }
             region.results.iter_mut().for_each(|result| *result = replacement(*result));
         }
+    }
+
+    /// Redirects the uses of each key to its value, or to what that is redirected to. Says whether there were any keys.
+    pub fn replace_all(&mut self, mut replacements: FxHashMap<ValueId, ValueId>) -> bool {
+        if replacements.is_empty() {
+            return false;
+        }
+        self.replace_uses(self.body, |value| {
+            let chain: SmallVec<[ValueId; 4]> = successors(Some(value), |old| replacements.get(old).copied()).collect();
+            let last = chain[chain.len() - 1];
+            replacements.extend(chain[..chain.len() - 1].iter().map(|&old| (old, last)));
+            last
+        });
+        true
     }
 
     /// The two values that flow into a result of a branch or loop: those of its arms, or the initial and the next one.

@@ -68,7 +68,7 @@ pub fn run(program: &mut Program, log: &mut Log) {
         next += 1;
     }
     program.functions = calls.output;
-    drop_unused_arguments(program);
+    drop_unused_parameters(program);
 }
 
 struct Calls<'a> {
@@ -129,11 +129,11 @@ impl Calls<'_> {
     fn inline_round(&mut self, f: &mut Function, budget: &mut usize) -> bool {
         let (mut sites, _) = survey(f);
         sites.sort_by(|a, b| b.frequency.total_cmp(&a.frequency));
-        let (mut bodies, mut replacements) = (FxHashMap::default(), SecondaryMap::<ValueId, Option<ValueId>>::new());
+        let (mut bodies, mut replacements) = (FxHashMap::default(), FxHashMap::default());
         for site in sites {
             let Some(graph) = self.graph_to_inline(f, &site, budget) else { continue };
             let (nodes, results) = self.inline(f, site.call, site.callee, &graph.function);
-            f[site.call].results.iter().zip(results).for_each(|(&old, new)| replacements[old] = Some(new));
+            replacements.extend(f[site.call].results.iter().copied().zip(results));
             bodies.insert(site.call, nodes);
         }
         for region in f.regions_within(f.body) {
@@ -143,9 +143,7 @@ impl Calls<'_> {
                 .flat_map(|node| bodies.get(node).map_or(std::slice::from_ref(node), |body| body));
             f[region].nodes = nodes.copied().collect();
         }
-        f.replace_uses(f.body, |value| {
-            std::iter::successors(Some(value), |&value| replacements[value]).last().unwrap_or(value)
-        });
+        f.replace_all(replacements);
         !bodies.is_empty()
     }
 
@@ -308,21 +306,19 @@ fn inlined_place(sources: &mut Sources, place: PlaceId, call: PlaceId) -> PlaceI
     chain.into_iter().rev().fold(call, |outer, span| sources.places.push(Place { span, inlined_at: Some(outer) }))
 }
 
-/// Passes nothing for a parameter that is not read, so that its argument, such as a matrix of ones, need not be made.
-fn drop_unused_arguments(program: &mut Program) {
-    let mut unused: SecondaryMap<FuncId, Vec<usize>> = SecondaryMap::new();
-    for id in program.callees_first() {
-        let f = &mut program.functions[id];
-        let calls: Vec<_> = f.calls().filter(|&(_, callee)| !unused[callee].is_empty()).collect();
-        if !calls.is_empty() {
-            let (null, body) = (f.new_node(Op::Null, &[], f.place), f.body);
-            f[body].nodes.insert(0, null);
-            for (call, callee) in calls {
-                unused[callee].iter().for_each(|&index| f[call].args[index] = f.result(null));
-            }
-            dead::run(f);
+/// Drops the parameters that a version does not read, so that an argument such as a matrix of ones need not be made.
+fn drop_unused_parameters(program: &mut Program) {
+    let mut is_read: SecondaryMap<FuncId, Vec<bool>> = SecondaryMap::new();
+    for (id, f) in program.functions.iter_mut().skip(program.entries.len()) {
+        let (uses, body) = (f.use_counts(), f.body);
+        is_read[id] = f[body].params.iter().map(|&param| uses[param] > 0).collect();
+        f[body].params.retain(|&param| uses[param] > 0);
+    }
+    for f in program.functions.values_mut() {
+        for (call, callee) in f.calls().collect::<Vec<_>>() {
+            let mut is_read = is_read[callee].iter();
+            f[call].args.retain(|_| is_read.next() == Some(&true));
         }
-        let (uses, params) = (f.use_counts(), &f[f.body].params);
-        unused[id] = (0..params.len()).filter(|&at| uses[params[at]] == 0 && f.stamp(params[at]).is_matrix()).collect();
+        dead::run(f);
     }
 }

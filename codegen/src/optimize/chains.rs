@@ -15,12 +15,14 @@ use crate::ir::{Dim, Function, NodeId, Op, RegionId, ValueId};
 
 /// The search takes time cubic in the number of factors.
 const MAX_FACTORS: usize = 16;
+const MAX_CONE: usize = 64;
 /// Regrouping costs a check and ends a fused pass, so it has to save this factor, and this many multiplications.
 const MIN_GAIN: f64 = 3.0;
 const MIN_SAVING: f64 = 10_000.0;
 
 pub fn run(f: &mut Function, log: &mut Log) -> bool {
     let (uses, mut replacements, mut fallbacks) = (f.use_counts(), FxHashMap::default(), EntitySet::new());
+    let expansions = cost::expansions(f);
     for region in f.regions_within(f.body) {
         fallbacks.extend(f[region].nodes.iter().filter_map(|&node| fallback(f, node)));
         if fallbacks.contains(region) {
@@ -29,7 +31,7 @@ pub fn run(f: &mut Function, log: &mut Log) -> bool {
         let mut nodes = Vec::new();
         let all = std::mem::take(&mut f[region].nodes);
         for run in all.split_inclusive(|&node| f.effect(node) == Effect::Clock).collect::<Vec<_>>() {
-            let mut chains = find(f, run, &uses);
+            let mut chains = find(f, run, &uses, &expansions);
             for &node in run {
                 if let Some(chain) = chains.remove(&node) {
                     let place = f[node].place;
@@ -44,8 +46,7 @@ pub fn run(f: &mut Function, log: &mut Log) -> bool {
         }
         f[region].nodes = nodes;
     }
-    f.replace_uses(f.body, |value| replacements.get(&value).copied().unwrap_or(value));
-    !replacements.is_empty()
+    f.replace_all(replacements)
 }
 
 /// The region in which a branch that this pass made computes the script's own order.
@@ -57,10 +58,19 @@ fn fallback(f: &Function, node: NodeId) -> Option<RegionId> {
 }
 
 /// The chains in a run of nodes that are worth regrouping, by the node that ends each.
-fn find(f: &Function, run: &[NodeId], uses: &SecondaryMap<ValueId, u32>) -> FxHashMap<NodeId, Chain> {
+fn find(
+    f: &Function,
+    run: &[NodeId],
+    uses: &SecondaryMap<ValueId, u32>,
+    expansions: &EntitySet<ValueId>,
+) -> FxHashMap<NodeId, Chain> {
+    if !run.iter().any(|&node| matches!(f[node].op, Op::MatMul)) {
+        return FxHashMap::default();
+    }
+    let values = run.iter().flat_map(|&node| &f[node].results).copied();
+    let mut unclaimed: FxHashSet<ValueId> = values.filter(|&value| cost::is_fusable_matrix(f, value)).collect();
     let is_product =
-        |&node: &NodeId| matches!(f[node].op, Op::MatMul) && f[node].args.iter().all(|&x| f.stamp(x).is_matrix());
-    let mut products: FxHashSet<ValueId> = run.iter().copied().filter(is_product).map(|node| f.result(node)).collect();
+        |value| matches!(Expr::of(f, value), Expr::MatMul(a, b) if f.stamp(a).is_matrix() && f.stamp(b).is_matrix());
     let mut chains = FxHashMap::default();
     for &node in run.iter().rev() {
         let Some(&root) = f[node].results.first() else { continue };
@@ -70,22 +80,40 @@ fn find(f: &Function, run: &[NodeId], uses: &SecondaryMap<ValueId, u32>) -> FxHa
         };
         // Other consumers of a large product may sample it, so its sum is still worth taking apart.
         let is_ours = sum.is_none() || uses[top] == 1 || cost::is_expanding_product(f, top);
-        if !products.contains(&top) || !is_ours {
+        if !unclaimed.contains(&top) || !is_product(top) || !is_ours {
             continue;
         }
-        let mut chain = Chain { root, sum, top, factors: Vec::new(), products: Vec::new(), splits: Vec::new() };
-        let mut spare = MAX_FACTORS - 1;
-        chain.gather(f, top, &mut spare, &|value| products.contains(&value) && (value == top || uses[value] == 1));
+        let (mut chain, mut spare) = (Chain::new(root, sum, top), MAX_FACTORS - 1);
+        let opens = |value| unclaimed.contains(&value) && is_product(value) && (value == top || uses[value] == 1);
+        chain.gather(f, top, &mut spare, &opens);
         if chain.plan(f) {
-            chain
-                .products
-                .iter()
-                .filter(|&&product| uses[product] == 1)
-                .for_each(|product| _ = products.remove(product));
+            let is_fused = |value| {
+                uses[value] == 1 || expansions.contains(value) || matches!(Expr::of(f, value), Expr::Transpose(_))
+            };
+            chain.cone = cone(f, root, |value| {
+                chain.products.contains(&value) || (unclaimed.contains(&value) && is_fused(value))
+            });
+            for product in chain.products.iter().filter(|&&product| uses[product] == 1) {
+                unclaimed.remove(product);
+            }
             chains.insert(node, chain);
         }
     }
     chains
+}
+
+/// `root`, and the nearest of the values under it that `includes` accepts.
+fn cone(f: &Function, root: ValueId, includes: impl Fn(ValueId) -> bool) -> Vec<ValueId> {
+    let (mut cone, mut next) = (vec![root], 0);
+    while let Some(node) = cone.get(next).and_then(|&value| f.definition(value)) {
+        for &arg in &node.args {
+            if cone.len() < MAX_CONE && includes(arg) && !cone.contains(&arg) {
+                cone.push(arg);
+            }
+        }
+        next += 1;
+    }
+    cone
 }
 
 struct Chain {
@@ -98,6 +126,8 @@ struct Chain {
     products: Vec<ValueId>,
     /// For each range of factors, the last one in the left operand of its best product.
     splits: Vec<Vec<usize>>,
+    /// What the fallback computes anew, since a value that it took from outside would have to be stored.
+    cone: Vec<ValueId>,
 }
 
 /// The size and sparsity of a product, and the multiplications that it takes.
@@ -136,6 +166,10 @@ impl Estimate {
 }
 
 impl Chain {
+    fn new(root: ValueId, sum: Option<Axis>, top: ValueId) -> Self {
+        Self { root, sum, top, factors: Vec::new(), products: Vec::new(), splits: Vec::new(), cone: Vec::new() }
+    }
+
     fn gather(&mut self, f: &Function, value: ValueId, spare: &mut usize, opens: &dyn Fn(ValueId) -> bool) {
         match Expr::of(f, value) {
             Expr::MatMul(a, b) if *spare > 0 && opens(value) => {
@@ -190,7 +224,8 @@ impl Chain {
         }
         let difference = b.build(Expr::Binary(BinaryOp::Sub, total, total));
         let is_special = b.build(Expr::Unary(UnaryOp::IsNan, difference));
-        let (as_written, regrouped) = (b.region(|b| self.repeat(b, self.root)), b.region(|_| regrouped));
+        let (as_written, regrouped) =
+            (b.region(|b| self.repeat(b, self.root, &mut FxHashMap::default())), b.region(|_| regrouped));
         let result = b.choose(is_special, as_written, regrouped);
         b.f[result].name = b.f[self.root].name.clone();
         result
@@ -214,16 +249,14 @@ impl Chain {
         product
     }
 
-    /// Computes the root as the script does. A transpose comes along, so that nothing stores it for this path.
-    fn repeat(&self, b: &mut Builder, value: ValueId) -> ValueId {
-        let is_inner = value == self.root || self.products.contains(&value);
-        let Some(node) = b.f[value].node else { return value };
-        let args: Args = match Expr::of(b.f, value) {
-            _ if is_inner => b.f[node].args.clone().into_iter().map(|arg| self.repeat(b, arg)).collect(),
-            Expr::Transpose(x) => [x][..].into(),
-            _ => return value,
-        };
-        let copy = b.repeat(node, &args);
-        b.f.result(copy)
+    /// Computes a value of the cone as the script does.
+    fn repeat(&self, b: &mut Builder, value: ValueId, copies: &mut FxHashMap<ValueId, ValueId>) -> ValueId {
+        let Some(node) = b.f[value].node.filter(|_| self.cone.contains(&value)) else { return value };
+        if !copies.contains_key(&value) {
+            let args: Args = b.f[node].args.clone().into_iter().map(|arg| self.repeat(b, arg, copies)).collect();
+            let copy = b.repeat(node, &args);
+            copies.insert(value, b.f.result(copy));
+        }
+        copies[&value]
     }
 }

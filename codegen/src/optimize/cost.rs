@@ -1,5 +1,6 @@
 //! What the passes that move work need to know of its size.
 
+use cranelift_entity::EntitySet;
 use fusedml_kernel::BinaryOp;
 
 use super::expr::Expr;
@@ -42,6 +43,26 @@ pub fn is_expanding_product(f: &Function, value: ValueId) -> bool {
         _ if is_small(f, value) => false,
         (Some(_), Some(_), Some(_)) => cells(f, value) > 2.0 * (cells(f, a) + cells(f, b)),
         (rows, cols, inner) => !rows.into_iter().chain(cols).any(|outer| outer <= 2 * inner.unwrap_or(16)),
+    }
+}
+
+/// The expanding products of a function, with the cell-wise operators and transposes on top of them.
+pub fn expansions(f: &Function) -> EntitySet<ValueId> {
+    let mut expansions = EntitySet::new();
+    for node in f.nodes_within(f.body).map(|node| &f[node]) {
+        let keeps_size = node.op.is_cellwise() || matches!(node.op, Op::Transpose);
+        let inherits = keeps_size && node.args.iter().any(|&arg| expansions.contains(arg));
+        expansions.extend(node.results.iter().copied().filter(|&value| inherits || is_expanding_product(f, value)));
+    }
+    expansions
+}
+
+/// Whether a value is a matrix that is better computed inside the pass that reads it than shared with another region.
+pub fn is_virtual(f: &Function, value: ValueId) -> bool {
+    match Expr::of(f, value) {
+        Expr::Aggregate(..) => false,
+        Expr::MatMul(..) => is_expanding_product(f, value),
+        _ => is_fusable_matrix(f, value),
     }
 }
 

@@ -36,7 +36,8 @@ pub struct Editor<'a> {
     open: EntitySet<RegionId>,
     /// The nodes of the current region so far.
     nodes: Vec<NodeId>,
-    computed: FxHashMap<Key, NodeId>,
+    /// With a region where reuse in another one would part the node from its consumers.
+    computed: FxHashMap<(Key, Option<RegionId>), NodeId>,
     constants: FxHashMap<ConstantKey, ValueId>,
     /// Constants, which all go at the start of the function.
     prologue: Vec<NodeId>,
@@ -49,8 +50,6 @@ pub struct Editor<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Site {
     region: RegionId,
-    /// How many loops lie around it.
-    loops: u32,
     /// How many times the clock may have been read before it.
     epoch: u32,
 }
@@ -181,7 +180,7 @@ impl<'a> Editor<'a> {
             uses: f.use_counts(),
             updated: f.updated_values(),
             sites: SecondaryMap::with_capacity(f.values.len()),
-            here: Site { region: f.body, loops: 0, epoch: 0 },
+            here: Site { region: f.body, epoch: 0 },
             open: EntitySet::new(),
             nodes: Vec::new(),
             computed: FxHashMap::default(),
@@ -196,9 +195,9 @@ impl<'a> Editor<'a> {
     }
 
     /// Starts to list a region's nodes anew.
-    pub fn enter(&mut self, region: RegionId, repeats: bool) -> Outer {
+    pub fn enter(&mut self, region: RegionId) -> Outer {
         let outer = Outer(self.here, std::mem::take(&mut self.nodes));
-        self.here = Site { region, loops: self.here.loops + u32::from(repeats), ..self.here };
+        self.here.region = region;
         self.open.insert(region);
         for param in self[region].params.clone() {
             self.define(param);
@@ -390,16 +389,11 @@ impl<'a> Editor<'a> {
             }
             (_, expr) => Key::Operator(expr),
         };
-        // Reusing a fusable operator from outside a loop would part it from its consumers; hoisting weighs that.
-        let crosses_loops = !super::cost::is_fusable_matrix(self.f, first);
-        match self.computed.entry(key) {
+        let scope = Some(self.here.region).filter(|_| super::cost::is_virtual(self.f, first));
+        match self.computed.entry((key, scope)) {
             Entry::Occupied(mut entry) => {
                 let known = self.f[*entry.get()].results.clone();
-                let usable = |site: Site| {
-                    self.open.contains(site.region)
-                        && site.epoch == self.here.epoch
-                        && (crosses_loops || site.loops == self.here.loops)
-                };
+                let usable = |site: Site| self.open.contains(site.region) && site.epoch == self.here.epoch;
                 if self.sites[known[0]].is_some_and(usable) {
                     return self.substitute(node, &known);
                 }

@@ -17,7 +17,7 @@ use crate::ir::{Function, NodeId, Op, RegionId, Type, ValueId, infer};
 pub fn run(f: &mut Function, log: &mut Log, last_round: bool) -> bool {
     let body = f.body;
     let mut walk = Walk { e: Editor::new(f, log, last_round), facts: FxHashMap::default() };
-    walk.region(body, false, None);
+    walk.region(body, None);
     walk.e.changed
 }
 
@@ -37,8 +37,8 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn region(&mut self, region: RegionId, repeats: bool, condition: Option<(ValueId, bool)>) {
-        let outer = self.e.enter(region, repeats);
+    fn region(&mut self, region: RegionId, condition: Option<(ValueId, bool)>) {
+        let outer = self.e.enter(region);
         if let Some((test, holds)) = condition {
             self.assume(test, holds);
         }
@@ -117,8 +117,8 @@ impl Walk<'_> {
         if let Some((stopping, going, stops_if)) = guard {
             return self.guard(node, stopping, going, stops_if);
         }
-        self.region(then, false, Some((test, true)));
-        self.region(otherwise, false, Some((test, false)));
+        self.region(then, Some((test, true)));
+        self.region(otherwise, Some((test, false)));
         for (index, &result) in results.iter().enumerate() {
             let [a, b] = [then, otherwise].map(|region| self.e[region].results[index]);
             let stamp = self.e.stamp(a).meet(self.e.stamp(b));
@@ -136,7 +136,7 @@ impl Walk<'_> {
         let reached = self.e[stopping].nodes.iter().take_while(|&&inner| !is_stop(&self.e, inner)).count() + 1;
         self.e.f[stopping].nodes.truncate(reached);
         self.e.f[stopping].results.clear();
-        self.region(stopping, false, Some((test, stops_if)));
+        self.region(stopping, Some((test, stops_if)));
         self.e.keep(node);
         self.assume(test, !stops_if);
         if !results.is_empty() || !self.e[going].nodes.is_empty() {
@@ -170,7 +170,7 @@ impl Walk<'_> {
             self.e.read_clock();
         }
         for region in regions {
-            self.region(region, true, None);
+            self.region(region, None);
         }
         let is_new = |index: usize| self.e.resolve(results[index]) == results[index];
         self.e.changed |= self.unchanging(node, body).into_iter().any(is_new);

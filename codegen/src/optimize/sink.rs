@@ -1,10 +1,11 @@
 //! Brings work into the region that consumes it, where it can fuse, or need not run at all.
 //!
 //! A value is recomputed inside a loop or branch when a pass gets it for next to nothing: a constant matrix, a sequence,
-//! or a transpose or cheap function of a matrix that is read there anyway. A value that only one branch needs moves
+//! a product too large to store, or a transpose or cheap function of a matrix that is read there anyway. A value that only one branch needs moves
 //! into it, so that a list is built only on the path where it escapes.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
+use fusedml_kernel::BinaryOp;
 use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
@@ -21,9 +22,14 @@ const CHEAP_CELL: u32 = 2;
 const HUGE_CELLS: u64 = 1 << 27;
 
 pub fn run(f: &mut Function, log: &mut Log) -> bool {
-    let (uses, updated) = (f.use_counts(), f.updated_values());
-    let mut pass =
-        Sink { f, log, uses, updated, sites: SecondaryMap::new(), scopes: Vec::new(), epoch: 0, changed: false };
+    let (uses, updated, expansions) = (f.use_counts(), f.updated_values(), cost::expansions(f));
+    let mut stored = EntitySet::new();
+    for region in f.regions_within(f.body) {
+        let keepers = f[region].nodes.iter().map(|&node| &f[node]).filter(|node| !cost::fuses(&node.op));
+        stored.extend(keepers.flat_map(|node| &node.args).chain(&f[region].results).copied());
+    }
+    let (sites, scopes) = Default::default();
+    let mut pass = Sink { f, log, uses, updated, expansions, stored, sites, scopes, epoch: 0, changed: false };
     pass.region(pass.f.body, false);
     pass.changed
 }
@@ -34,6 +40,9 @@ struct Sink<'a> {
     uses: SecondaryMap<ValueId, u32>,
     /// Reading one of these later than before would force its update to copy it.
     updated: EntitySet<ValueId>,
+    expansions: EntitySet<ValueId>,
+    /// The values that something other than a fused pass needs.
+    stored: EntitySet<ValueId>,
     /// For a node's result: its position in `scopes`, and how often the clock may have been read before it.
     sites: SecondaryMap<ValueId, Option<(usize, u32)>>,
     scopes: Vec<Scope>,
@@ -123,27 +132,33 @@ impl Sink<'_> {
     /// Whether the pass of `consumer` computes a value at less cost than it would read it.
     fn is_free(&self, value: ValueId, consumer: NodeId, depth: usize) -> bool {
         let (f, op) = (&*self.f, &self.f[consumer].op);
+        let appends = matches!(op, Op::Builtin(builtin) if builtin.is("cbind"));
         let streams = op.is_cellwise() || matches!(op, Op::Aggregate(..));
-        let innermost = self.loop_entered(value).and(self.scopes.iter().rfind(|scope| scope.repeats));
-        let is_at_hand = |x| innermost.is_none_or(|scope| scope.uses.get(&x).is_some_and(|&uses| uses > 0));
+        let outermost = self.loop_entered(value);
+        let innermost = outermost.and(self.scopes.iter().rfind(|scope| scope.repeats));
+        let reads = |scope: &Scope, x| scope.uses.get(&x).is_some_and(|&uses| uses > 0);
         match Expr::of(f, value) {
             _ if !cost::is_fusable_matrix(f, value) || cost::is_small(f, value) => false,
-            Expr::Fill(..) => streams,
+            Expr::Fill(..) => streams || appends,
             _ if !self.can_wait(value, depth) => false,
             Expr::Seq(..) => streams,
-            Expr::Transpose(x) => matches!(op, Op::MatMul) && is_at_hand(x),
-            Expr::MatMul(..) => streams && self.is_huge(value),
+            _ if cost::fuses(op) && self.is_too_large_to_store(value, outermost.is_some()) => true,
+            Expr::Transpose(x) => matches!(op, Op::MatMul) && innermost.is_none_or(|scope| reads(scope, x)),
+            // Stored, the outcome of a comparison may be sparse and spare its consumers most of their cells.
+            Expr::Binary(op, ..) if outermost.is_some() && op.is_comparison() && op != BinaryOp::Ne => false,
             Expr::Unary(..) | Expr::Binary(..) if streams && cost::arithmetic(f, value) <= CHEAP_CELL => {
                 let large: Args = self.matrix_operands(value).filter(|&x| !cost::is_small(f, x)).collect();
-                let is_stored = |x| self.uses[x] > 1 || !cost::is_fusable_matrix(f, x);
-                matches!(large[..], [x] if innermost.is_some() && is_at_hand(x) && is_stored(x))
+                let is_read = |x| outermost.or(self.scopes.last()).is_some_and(|scope| reads(scope, x));
+                matches!(large[..], [x] if is_read(x) && f.stamp(x).shape() == f.stamp(value).shape())
             }
             _ => false,
         }
     }
 
-    fn is_huge(&self, product: ValueId) -> bool {
-        cost::is_expanding_product(self.f, product) && self.f.stamp(product).cells() >= Some(HUGE_CELLS)
+    /// A product of unknown size is computed once more in a branch, but not again and again in a loop.
+    fn is_too_large_to_store(&self, value: ValueId, enters_loop: bool) -> bool {
+        let is_huge = self.f.stamp(value).cells().map_or(!enters_loop, |cells| cells >= HUGE_CELLS);
+        is_huge && !self.stored.contains(value) && self.expansions.contains(value)
     }
 
     /// Whether only this branch needs a value, and taking it in stores nothing that was fused before.

@@ -16,11 +16,7 @@ const MAX_PARTS: usize = 32;
 pub fn run(f: &mut Function, log: &mut Log) -> bool {
     let mut pass = Unbox { f, log, unassigned: EntitySet::new(), rebuilt: FxHashMap::default() };
     pass.region(pass.f.body);
-    let Unbox { f, rebuilt, .. } = pass;
-    if !rebuilt.is_empty() {
-        f.replace_uses(f.body, |value| rebuilt.get(&value).copied().unwrap_or(value));
-    }
-    !rebuilt.is_empty()
+    pass.f.replace_all(pass.rebuilt)
 }
 
 struct Unbox<'a> {

@@ -38,10 +38,7 @@ pub fn run(f: &mut Function, log: &mut Log) -> bool {
         }
         f[region].nodes = nodes;
     }
-    if !replacements.is_empty() {
-        f.replace_uses(f.body, |value| replacements.get(&value).copied().unwrap_or(value));
-    }
-    !replacements.is_empty()
+    f.replace_all(replacements)
 }
 
 /// The body of a loop that may be vectorised, and whether its counter picks rows (0) or columns (1).

@@ -83,11 +83,10 @@ pub fn aggregate_to_cell(e: &mut Editor, value: ValueId) -> Option<ValueId> {
 /// `t(v) %*% w` is `sum(v * w)` for two columns of one length.
 pub fn dot_product(e: &mut Editor, value: ValueId) -> Option<ValueId> {
     let MatMul(row, w) = e.expr(value) else { return None };
-    let v = match e.expr(row) {
-        _ if !is_cell(e, value) || !e.succeeds(value) => return None,
-        Transpose(v) => v,
-        _ => Some(row).filter(|&row| is_cell(e, row))?,
-    };
+    let Transpose(v) = e.expr(row) else { return None };
+    if !is_cell(e, value) || !e.succeeds(value) {
+        return None;
+    }
     let terms = e.build(Binary(BinaryOp::Mul, v, w));
     let sum = e.build(Aggregate(AggOp::Sum, Axis::All, terms));
     Some(boxed(e, sum))

@@ -45,7 +45,8 @@ rules! {
         cells::aggregate_to_cell, constants::aggregate_of_constants, aggregates::aggregate_of_one,
         aggregates::aggregate_of_transpose, aggregates::nested_aggregates, aggregates::aggregate_of_rearrangement;
     MatMul(..) =>
-        cells::dot_product, constants::empty_product, products::product_with_ones, products::negated_factor;
+        cells::dot_product, constants::empty_product, products::product_with_ones, products::product_with_cell,
+        products::negated_factor;
     Transpose(_) => products::double_transpose, constants::transposed_constant, products::transposed_product;
     Rows(_) | Cols(_) => indexing::size_of_intermediate, lists::list_length;
     Slice(..) =>

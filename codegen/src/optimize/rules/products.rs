@@ -63,6 +63,13 @@ pub fn product_with_ones(e: &mut Editor, value: ValueId) -> Option<ValueId> {
     Some(e.build(simpler))
 }
 
+/// `v %*% c` is `v * c` for a 1 x 1 matrix `c`.
+pub fn product_with_cell(e: &mut Editor, value: ValueId) -> Option<ValueId> {
+    let MatMul(a, b) = e.expr(value) else { return None };
+    let has_cell = [a, b].iter().any(|&x| e.stamp(x).cells() == Some(1));
+    (has_cell && e.succeeds(value)).then(|| e.build(Binary(BinaryOp::Mul, a, b)))
+}
+
 /// `X - v * ones` is `X - v` where `X` would broadcast `v` as far as the ones do.
 pub fn replicated_operand(e: &mut Editor, value: ValueId) -> Option<ValueId> {
     let Binary(op, a, b) = e.expr(value) else { return None };
