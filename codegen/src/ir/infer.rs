@@ -9,9 +9,9 @@ use smallvec::SmallVec;
 
 use super::{Dim, Function, NodeId, Op, Program, RegionId, Stamp, Type, ValueId, transfer};
 
-/// After this many rounds over one loop its carried values keep only their types, which bounds the time taken by
-/// a long chain of variables that each take the next one's value.
-const PRECISE_ROUNDS: usize = 8;
+/// After this many rounds over one loop its carried values keep only their types, and after each as many again those
+/// widen. That bounds the time taken by a long chain of variables that each take the next one's value.
+const PRECISE_ROUNDS: usize = 12;
 
 /// Infers every function that the entries reach. A call's results get the stamps of its callee's.
 pub fn program(program: &mut Program) {
@@ -182,9 +182,12 @@ impl Inference<'_> {
                     // These symbols may name the extents of one iteration, which the next one names anew.
                     met = met.without_symbols();
                 }
-                if round > PRECISE_ROUNDS {
-                    met = Stamp::of(met.ty);
-                }
+                met = match round / PRECISE_ROUNDS {
+                    0 => met,
+                    2 if met.ty.is_number() => Stamp::of(Type::Number),
+                    1 | 2 => Stamp::of(met.ty),
+                    _ => Stamp::of(Type::Any),
+                };
                 changed |= met != *stamp;
                 *stamp = met;
             }

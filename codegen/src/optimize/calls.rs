@@ -7,7 +7,7 @@
 
 use std::rc::Rc;
 
-use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
+use cranelift_entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
@@ -26,9 +26,10 @@ const CALLEE_BUDGET: usize = 600;
 const CALLER_BUDGET: usize = 6000;
 /// How often inlining and canonicalisation alternate in one function.
 const ROUNDS: usize = 4;
-/// How deeply regions may nest through inlining, and how many graphs may be under construction at once.
+/// How deeply regions may nest through inlining.
 const MAX_NESTING: usize = 48;
-const MAX_BUILD_DEPTH: usize = 24;
+/// How many calls deep a node may be inlined, and so how many graphs may be under construction at once.
+const MAX_CALL_DEPTH: usize = 16;
 /// How many nodes may be copied in all: this many for each one in the program, and a fixed allowance. It keeps the
 /// time linear.
 const WORK_PER_NODE: usize = 12;
@@ -63,8 +64,8 @@ pub fn run(program: &mut Program, log: &mut Log) {
     };
     program.entries = program.entries.iter().map(|&entry| calls.output.push(calls.originals[entry].clone())).collect();
     let mut next = 0;
-    while let Some(id) = calls.output.keys().nth(next) {
-        calls.complete(id);
+    while next < calls.output.len() {
+        calls.complete(FuncId::new(next));
         next += 1;
     }
     program.functions = calls.output;
@@ -92,6 +93,8 @@ struct Graph {
     function: Function,
     size: usize,
     nesting: usize,
+    /// The longest chain of inlined calls in it.
+    call_depth: usize,
 }
 
 struct Site {
@@ -148,7 +151,7 @@ impl Calls<'_> {
     }
 
     fn graph_to_inline(&mut self, f: &mut Function, site: &Site, budget: &mut usize) -> Option<Rc<Graph>> {
-        if self.recursive.contains(site.callee) || self.depth >= MAX_BUILD_DEPTH || self.work == 0 {
+        if self.recursive.contains(site.callee) || self.depth >= MAX_CALL_DEPTH || self.work == 0 {
             return None;
         }
         let (place, name) = (f[site.call].place, &self.originals[site.callee].name);
@@ -161,7 +164,9 @@ impl Calls<'_> {
             graph = self.build(&graph.function, stamps);
             self.log.note(place, format!("specialised `{name}` for its constant arguments: {} nodes", graph.size));
         }
-        if (graph.size > allowed && !is_only_call) || site.nesting + graph.nesting > MAX_NESTING {
+        let call_depth = self.sources.call_chain(place).count() + graph.call_depth;
+        let is_too_deep = site.nesting + graph.nesting > MAX_NESTING || call_depth > MAX_CALL_DEPTH;
+        if (graph.size > allowed && !is_only_call) || is_too_deep {
             let size = graph.size;
             self.log.note(
                 place,
@@ -215,7 +220,9 @@ impl Calls<'_> {
         self.depth -= 1;
         let function = compact(&f);
         let size = function.nodes.values().filter(|node| !matches!(node.op, Op::Const(_) | Op::Null)).count();
-        Rc::new(Graph { stamps, size, nesting: survey(&function).1, function })
+        let call_depth =
+            function.nodes.values().map(|node| self.sources.call_chain(node.place).count()).max().unwrap_or(0);
+        Rc::new(Graph { stamps, size, call_depth, nesting: survey(&function).1, function })
     }
 
     /// The nodes that stand for a call, and the values of its results.
@@ -232,7 +239,7 @@ impl Calls<'_> {
         let params = node.args.iter().zip(&original[original.body].params);
         let args: Vec<_> = params.map(|(&arg, &param)| convert(&mut b, arg, original.ty(param))).collect();
         let mut places = FxHashMap::default();
-        let inlined = |place| *places.entry(place).or_insert_with(|| inlined_place(self.sources, place, node.place));
+        let inlined = |place| inlined_place(self.sources, place, node.place, &mut places);
         let (nodes, results) = Copier::new(graph, b.f, inlined).contents(graph.body, &args);
         b.nodes.extend(nodes);
         let results = results.into_iter().zip(node.results).map(|(result, declared)| {
@@ -300,10 +307,19 @@ fn survey(f: &Function) -> (Vec<Site>, usize) {
     (sites, deepest)
 }
 
-/// `place`, with `call` added to the end of its chain of calls.
-fn inlined_place(sources: &mut Sources, place: PlaceId, call: PlaceId) -> PlaceId {
-    let chain: Vec<_> = sources.call_chain(place).collect();
-    chain.into_iter().rev().fold(call, |outer, span| sources.places.push(Place { span, inlined_at: Some(outer) }))
+/// `place`, with `call` added to the end of its chain of calls. Chains are at most [`MAX_CALL_DEPTH`] long.
+fn inlined_place(
+    sources: &mut Sources,
+    place: PlaceId,
+    call: PlaceId,
+    known: &mut FxHashMap<PlaceId, PlaceId>,
+) -> PlaceId {
+    if let Some(&inlined) = known.get(&place) {
+        return inlined;
+    }
+    let Place { span, inlined_at } = sources.places[place];
+    let outer = inlined_at.map_or(call, |outer| inlined_place(sources, outer, call, known));
+    *known.entry(place).or_insert(sources.places.push(Place { span, inlined_at: Some(outer) }))
 }
 
 /// Drops the parameters that a version does not read, so that an argument such as a matrix of ones need not be made.
