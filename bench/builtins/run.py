@@ -20,7 +20,7 @@ LEAST_CALLS = 2
 TIMED = """
 best = 1e18; calls = 0; start = time()
 while (calls < {calls} | time() - start < {seconds}e9) {{
-  calls = calls + 1; p = 1 / (2 + calls %% 7); before = time()
+  calls = calls + 1; p = 1 / (3 + calls %% 7); before = time()
   while (FALSE) {{}}
   {call}
   while (FALSE) {{}}

@@ -93,7 +93,7 @@ pub fn sparse(
     check_sparse(rows, cols)?;
     let work = work.saturating_add(8 * rows);
     let len = block_len(rows, work);
-    let mut offsets = vec![0; rows + 1];
+    let mut offsets = memory::indices(rows + 1)?;
     parallel::for_each(cx, work, blocks(rows, len).zip(offsets[1..].chunks_mut(len)), |(rows, counts)| {
         for (row, count) in rows.zip(counts) {
             let mut counter = Sink::default();
@@ -103,8 +103,7 @@ pub fn sparse(
     });
     (0..rows).for_each(|row| offsets[row + 1] += offsets[row]);
 
-    memory::check(offsets[rows], size_of::<f64>() + size_of::<u32>())?;
-    let (mut columns, mut values) = (vec![0; offsets[rows]], Buffer::for_overwrite(offsets[rows])?);
+    let (mut columns, mut values) = (memory::indices(offsets[rows])?, Buffer::for_overwrite(offsets[rows])?);
     let lens = || blocks(rows, len).map(|rows| offsets[rows.end] - offsets[rows.start]);
     let pieces = blocks(rows, len).zip(split(&mut columns, lens()).zip(split(&mut values, lens())));
     parallel::for_each(cx, work, pieces, |(rows, (columns, values))| {

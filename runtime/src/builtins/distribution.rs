@@ -1,6 +1,6 @@
 //! Distribution functions and their inverses. As in SystemDS, an upper tail is 1 less the lower.
 
-use statrs::function::beta::beta_reg;
+use statrs::function::beta::ln_beta;
 use statrs::function::erf::erfc_inv;
 use statrs::function::gamma::{gamma_lr, gamma_ur};
 
@@ -108,7 +108,7 @@ impl Distribution {
             Ok(())
         };
         // The series take about as many terms as the square root of this.
-        const MOST_DF: f64 = 1e12;
+        const MOST_DF: f64 = 1e10;
         match self {
             Self::Normal { sd, .. } => positive("sd", sd, f64::MAX),
             Self::Exponential { rate } => positive("rate", rate, f64::MAX),
@@ -141,7 +141,7 @@ impl Distribution {
 
     fn quantile(self, p: f64) -> Result<f64> {
         self.check()?;
-        if p < 0.0 || p > 1.0 {
+        if !(0.0..=1.0).contains(&p) && !p.is_nan() {
             bail!("the probability must be from 0 to 1, not {}", JavaDouble(p));
         }
         Ok(match self {
@@ -174,7 +174,8 @@ fn gamma_tails(shape: f64, x: f64) -> (f64, f64) {
         _ if x.is_nan() => (x, x),
         ..=0.0 => (0.0, 1.0),
         f64::INFINITY => (1.0, 0.0),
-        _ => (gamma_lr(shape, x), gamma_ur(shape, x)),
+        _ if x < shape => with_rest(gamma_lr(shape, x)),
+        _ => swapped(with_rest(gamma_ur(shape, x))),
     }
 }
 
@@ -184,6 +185,34 @@ fn beta_tails(a: f64, b: f64, odds: f64) -> (f64, f64) {
         _ if odds.is_nan() => (odds, odds),
         ..=0.0 => (0.0, 1.0),
         f64::INFINITY => (1.0, 0.0),
-        _ => (beta_reg(a, b, odds / (1.0 + odds)), beta_reg(b, a, 1.0 / (1.0 + odds))),
+        _ if odds < (a + 1.0) / (b + 1.0) => with_rest(beta_below(a, b, odds)),
+        _ => swapped(with_rest(beta_below(b, a, 1.0 / odds))),
     }
+}
+
+fn with_rest(p: f64) -> (f64, f64) {
+    (p, 1.0 - p)
+}
+
+fn swapped((a, b): (f64, f64)) -> (f64, f64) {
+    (b, a)
+}
+
+/// The lower tail, for a point below the mean, by Lentz's method for its continued fraction. That of statrs stops after
+/// 140 terms, too few for 100,000 degrees of freedom.
+fn beta_below(a: f64, b: f64, odds: f64) -> f64 {
+    const MOST_TERMS: u32 = 1 << 20;
+    let (x, nonzero) = (odds / (1.0 + odds), |x: f64| if x == 0.0 { 1e-300 } else { x });
+    let (mut fraction, mut ahead, mut behind) = (1.0, 1.0, 0.0);
+    for k in 1..MOST_TERMS {
+        let (m, at) = (f64::from(k / 2), a + f64::from(k));
+        let term = x * if k % 2 == 0 { m * (b - m) } else { -(a + m) * (a + b + m) } / ((at - 1.0) * at);
+        (ahead, behind) = (nonzero(1.0 + term / ahead), 1.0 / nonzero(1.0 + term * behind));
+        fraction *= ahead * behind;
+        if k % 2 == 1 && (ahead * behind - 1.0).abs() <= 2.0 * f64::EPSILON {
+            break;
+        }
+    }
+    let ln_x = if odds < 1.0 { x.ln() } else { -(1.0 / odds).ln_1p() };
+    (a * ln_x - b * odds.ln_1p() - ln_beta(a, b)).exp() / (a * fraction)
 }

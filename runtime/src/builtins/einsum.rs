@@ -4,14 +4,15 @@
 //! tensor, so where every index is, one of them is looped over instead.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use fusedml_kernel::{AggOp, Axis, BinaryOp};
+use fusedml_kernel::{AggOp, Axis, BinaryOp, Plan, Term};
 
 use super::build::shape_of;
 use super::index::block;
 use super::rearrange::diag;
 use super::reshape::{fill, reshape};
-use crate::fused::Operand;
+use crate::fused::{Operand, Operator, Output};
 use crate::{Context, Matrix, Result, Value, bail, ops};
 
 /// An index that names an extent of 1.
@@ -104,6 +105,16 @@ impl Contraction<'_> {
                 (self.sums(Axis::Col, &self.product(left, [index, row])?)?, [NONE, row])
             }
             (_, []) => (self.sums(Axis::Row, &self.product(left, [row, index])?)?, [row, NONE]),
+            ([first, ..], _) if first.indices[0] == index => {
+                static CROSS: LazyLock<Operator> = LazyLock::new(|| {
+                    let terms = vec![Term::Input(0), Term::Input(1), Term::Transpose(0), Term::MatMul(2, 1)];
+                    Operator::new(Plan { terms, outputs: vec![3] })
+                });
+                let (left, right) = (self.product(left, [index, row])?, self.product(right, [index, col])?);
+                let mut product = [Output::default()];
+                CROSS.run(self.cx, &mut [Operand::Matrix(&left), Operand::Matrix(&right)], &mut product)?;
+                (std::mem::take(&mut product[0]).into_matrix(), [row, col])
+            }
             _ => {
                 let (left, right) = (self.product(left, [row, index])?, self.product(right, [index, col])?);
                 (ops::matmul(self.cx, Operand::Owned(left), Operand::Owned(right))?, [row, col])

@@ -18,7 +18,7 @@ pub fn remove_empty(cx: &Context, x: &Value, margin: &str, select: Option<&Matri
     };
     let (rows, cols) = if let Value::Frame(x) = x { x.shape() } else { x.matrix()?.shape() };
     let len = if by_rows { rows } else { cols };
-    memory::check(len, 1)?;
+    memory::check(len, 1 + size_of::<usize>())?;
     let keep = match (select, x) {
         (Some(select), _) if select.rows().saturating_mul(select.cols()) < len => {
             bail!("`select` is {}, but there are {len} {margin} to choose from", shape_of(select))
@@ -193,6 +193,7 @@ pub fn contains(cx: &Context, x: &Matrix, pattern: &Value) -> Result<bool> {
     if wanted.shape() != (1, x.cols()) {
         bail!("`pattern` must be a number or a 1 x {} row, not {}", x.cols(), shape_of(wanted));
     }
+    memory::check(x.rows(), 1)?;
     let wanted = wanted.cells()?;
     let nonzeros = wanted.iter().filter(|&&x| x != 0.0).count();
     let equal = mask(cx, x.rows(), 8 * x.rows(), |row| match x.row(row) {

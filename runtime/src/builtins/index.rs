@@ -187,6 +187,9 @@ pub fn assign_matrix(cx: &Context, x: &mut Matrix, bounds: Bounds, value: &Matri
 /// Sets every cell of `x[bounds]`, in place.
 pub fn assign_number(cx: &Context, x: &mut Matrix, bounds: Bounds, value: f64) -> Result<()> {
     let (mut rows, cols) = ranges(x.shape(), bounds)?;
+    if cols.is_empty() {
+        return Ok(());
+    }
     if !x.is_sparse() {
         let x = build::make_dense(x)?;
         rows.for_each(|row| x.row_mut(row)[cols.clone()].fill(value));

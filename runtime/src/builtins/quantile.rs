@@ -79,8 +79,18 @@ fn select(cx: &Context, values: &[f64], [first, last]: [usize; 2]) -> Result<[f6
         let low = at.checked_sub(MARGIN).map_or(f64::NEG_INFINITY, |at| sample[at]);
         let high = sample.get(at + MARGIN).copied().unwrap_or(f64::INFINITY);
         let parts = parallel::map(cx, 2 * values.len(), values.chunks(1 << 15), |block| {
-            let inside = block.iter().copied().filter(|&x| (x >= low) & (x <= high));
-            (block.iter().filter(|&&x| x < low).count(), inside.collect::<Vec<f64>>())
+            let (mut below, mut inside, mut held) = (0, Vec::new(), [0.0; 256]);
+            for tile in block.chunks(held.len()) {
+                // Every value is written, and kept or not by the count, so that no branch depends on it.
+                let mut kept = 0;
+                for &x in tile {
+                    held[kept % held.len()] = x;
+                    kept += usize::from((x >= low) & (x <= high));
+                    below += usize::from(x < low);
+                }
+                inside.extend_from_slice(&held[..kept]);
+            }
+            (below, inside)
         });
         let (below, inside): (Vec<usize>, Vec<Vec<f64>>) = parts.into_iter().unzip();
         let (below, mut inside) = (below.into_iter().sum(), inside.concat());

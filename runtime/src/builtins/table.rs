@@ -59,7 +59,13 @@ pub fn table(cx: &Context, a: &Value, b: &Value, rest: &[Value]) -> Result<Matri
         cols = usize::try_from(given_cols.to_int()?).unwrap_or(cols);
     }
     let table = Table { row_codes, col_codes, weights, len, rows, cols };
-    if cx.settings.prefers_sparse(rows, cols, len) { table.sparse(cx) } else { build::compact(cx, table.dense(cx)?) }
+    if table.has_an_entry_per_row() {
+        table.expanded(cx)
+    } else if cx.settings.prefers_sparse(rows, cols, len) {
+        table.sparse(cx)
+    } else {
+        build::compact(cx, table.dense(cx)?)
+    }
 }
 
 fn entries(x: &Value) -> Result<Entries<'_>> {
@@ -114,6 +120,25 @@ impl Table<'_> {
         }
     }
 
+    /// As in `table(seq(1, n), labels)`, the usual way to make indicator columns or a permutation.
+    fn has_an_entry_per_row(&self) -> bool {
+        let Entries::Each(codes) = &self.row_codes else { return false };
+        self.rows == self.len && codes.iter().zip(1i64..).all(|(&code, row)| code == row as f64)
+    }
+
+    fn expanded(&self, cx: &Context) -> Result<Matrix> {
+        let shape = (self.rows, self.cols);
+        if cx.settings.prefers_sparse(self.rows, self.cols, self.len) {
+            return build::sparse(cx, shape, self.len, &|row, out| {
+                self.for_each(row..row + 1, |_, col, weight| out.push(col, weight));
+            });
+        }
+        build::dense_blocks(cx, shape, self.rows.saturating_mul(self.cols), &|rows, out| {
+            out.fill(0.0);
+            self.for_each(rows.clone(), |row, col, weight| out[(row - rows.start) * self.cols + col] = weight);
+        })
+    }
+
     /// A table that is small beside its input is counted in several copies, which are then added in order.
     fn dense(&self, cx: &Context) -> Result<Matrix> {
         let cells = self.rows.saturating_mul(self.cols);
@@ -162,7 +187,7 @@ impl Table<'_> {
         let lens = || (0..bands).map(|band| pieces(band).map(<[Entry]>::len).sum::<usize>());
         let total = lens().sum();
         let (mut offsets, mut columns, mut values) =
-            (vec![0; self.rows + 1], vec![0; total], Buffer::for_overwrite(total)?);
+            (memory::indices(self.rows + 1)?, memory::indices(total)?, Buffer::for_overwrite(total)?);
         let outs = build::split(&mut columns, lens()).zip(build::split(&mut values, lens()));
         let tasks = offsets[1..].chunks_mut(1 << shift).zip(outs).enumerate();
         let kept = parallel::map(cx, work, tasks, |(band, (counts, (columns, values)))| {

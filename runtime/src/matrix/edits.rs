@@ -12,10 +12,13 @@ use crate::{Context, Result};
 const ROW_COST: usize = 128;
 const NONZERO_COST: usize = 16;
 
+/// Columns and values.
+type OwnedRow<T> = (Vec<u32>, Vec<T>);
+
 #[derive(Debug)]
 pub(super) struct Edits<T: Element> {
-    /// For each row, its new columns and values if it has been written.
-    rows: Vec<Option<Box<(Vec<u32>, Vec<T>)>>>,
+    /// For each row, its new cells if it has been written.
+    rows: Vec<Option<Box<OwnedRow<T>>>>,
     nonzeros: usize,
     /// What writing and merging have cost so far, in dense cells written.
     cost: usize,
@@ -87,11 +90,11 @@ impl<T: Element> Matrix<T> {
     /// Overwrites `cols` of one row. A sparse matrix turns dense once it is full enough, or once its writes have cost
     /// as much as the dense form would.
     pub fn write_row(&mut self, cx: &Context, row: usize, cols: Range<usize>, new: Row<T>) -> Result<()> {
-        if !self.is_sparse() || self.is_shared() {
-            if let Storage::Dense(x) = self.storage_mut()? {
-                new.copy_to(&mut x.row_mut(row)[cols]);
-                return Ok(());
-            }
+        if (!self.is_sparse() || self.is_shared())
+            && let Storage::Dense(x) = self.storage_mut()?
+        {
+            new.copy_to(&mut x.row_mut(row)[cols]);
+            return Ok(());
         }
         let ((height, width), nonzeros) = (self.shape(), self.stored_len());
         let shared = self.unshared();

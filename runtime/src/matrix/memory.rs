@@ -68,6 +68,14 @@ pub(super) fn note_freed(bytes: usize) {
     }
 }
 
+/// Zeros for the offsets or columns of a sparse matrix, under the limit and in huge pages.
+pub(crate) fn indices<I: Copy + From<u8>>(len: usize) -> Result<Vec<I>> {
+    check(len, size_of::<I>())?;
+    let mut indices = vec![I::from(0); len];
+    advise_huge_pages(indices.as_mut_ptr().cast(), len * size_of::<I>());
+    Ok(indices)
+}
+
 /// `vec![0; len]` that reports failure and asks for huge pages.
 pub(super) fn zeroed<T: Element>(len: usize) -> Result<Vec<T>> {
     let failure = || out_of_memory(len as f64 * size_of::<T>() as f64);

@@ -32,9 +32,9 @@ pub fn max_pool_backward(
     spread(cx, x, dout, geometry, |plane, out, rows, cols, gradient| {
         let (mut best, mut most) = (rows.start * width + cols.start, f64::NEG_INFINITY);
         for row in rows {
-            for at in row * width + cols.start..row * width + cols.end {
-                best = std::hint::select_unpredictable(plane[at] > most, at, best);
-                most = if plane[at] > most { plane[at] } else { most };
+            for (at, &x) in (row * width + cols.start..).zip(&plane[row * width..][cols.clone()]) {
+                best = std::hint::select_unpredictable(x > most, at, best);
+                most = if x > most { x } else { most };
             }
         }
         out[best] += gradient;

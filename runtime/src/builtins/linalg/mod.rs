@@ -5,6 +5,8 @@ mod classic;
 mod columns;
 mod householder;
 
+use std::sync::Once;
+
 use backend::Lu;
 use columns::Columns;
 
@@ -50,7 +52,10 @@ fn solve_columns(cx: &Context, a: &Matrix, mut b: Columns) -> Result<Matrix> {
         bail!("the matrix is singular");
     }
     if a.rows() == a.cols() {
-        cx.warn("a matrix is singular to working precision, so its solution or inverse may mean little");
+        static WARNING: Once = Once::new();
+        WARNING.call_once(|| {
+            cx.warn("a matrix is singular to working precision, so its solution or inverse may mean little")
+        });
     }
     householder::apply(cx, b.height, 0, &reflectors.cells, &mut b.cells);
     backend::solve_upper(&r, &mut b);
@@ -134,7 +139,8 @@ fn general_eigen(cx: &Context, a: &Matrix, scale: f64) -> Result<(Vec<f64>, Colu
     a.cells.iter_mut().for_each(|x| *x /= scale);
     let (real, imaginary, mut vectors) = backend::general_eigen(&a)?;
     if imaginary.iter().any(|&part| part != 0.0) {
-        cx.warn("a matrix has complex eigenvalues, of which eigen gives the real parts");
+        static WARNING: Once = Once::new();
+        WARNING.call_once(|| cx.warn("a matrix has complex eigenvalues, of which eigen gives the real parts"));
     }
     for (vector, _) in vectors.columns_from(0).zip(imaginary).filter(|&(_, part)| part == 0.0) {
         let length = householder::dot(vector, vector).sqrt();

@@ -65,6 +65,22 @@ fn blocked_solvers_agree_with_products() {
 }
 
 #[test]
+fn a_matrix_that_is_not_symmetric_has_eigenvectors() {
+    let a = matrix_of((5, 5), |row, col| if row == col { 9.0 * row as f64 } else { (row * 2 + col) as f64 / 9.0 });
+    let (values, vectors) = linalg::eigen(&eager(), &a).unwrap();
+    assert_close(
+        "eigen",
+        &product(&[&a, &vectors]),
+        &product(&[&vectors, &rearrange::diag(&eager(), &values).unwrap()]),
+    );
+    assert_close(
+        "lengths",
+        &rearrange::diag(&eager(), &product(&[&t(&vectors), &vectors])).unwrap(),
+        &matrix_of((5, 1), |_, _| 1.0),
+    );
+}
+
+#[test]
 fn special_values_and_extreme_scales_cause_no_panic() {
     for_seeds(200, |rng| {
         let (cx, n, scale) = (eager(), rng.usize(1..6), [1e-300, 1.0, 1e300][rng.usize(..3)]);

@@ -94,6 +94,13 @@ fn table_matches_counting() {
         let got = table::table(&eager(), &a.into(), &b.into(), &rest).unwrap();
         assert_close("table", &got, &matrix_of((rows, cols), |row, col| counts[row][col]));
     }
+    for classes in [2, 9] {
+        let (rows, labels) =
+            (matrix_of((30, 1), |row, _| row as f64 + 1.0), matrix_of((30, 1), |row, _| (1 + row % 9) as f64));
+        let got =
+            table::table(&eager(), &rows.into(), &labels.into(), &[30i64.into(), (classes as i64).into()]).unwrap();
+        assert_close("indicators", &got, &matrix_of((30, classes), |row, col| f64::from(col == row % 9)));
+    }
 }
 
 fn inner(a: &Matrix, b: &Matrix) -> Matrix {
