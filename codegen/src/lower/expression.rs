@@ -82,7 +82,8 @@ impl Builder<'_, '_> {
                     );
                 }
                 (Type::Str, _) if op == BinaryOp::Add => {}
-                (Type::Str | Type::Frame, _) if op.is_comparison() && other != Type::Matrix => {}
+                (Type::Str, _) if op.is_comparison() && other != Type::Matrix => {}
+                (Type::Frame, _) if op.is_comparison() => {}
                 (Type::Str | Type::Frame | Type::List, _) => return Err(misapplied(op.spelling(), ty, span)),
                 _ => {}
             }
