@@ -11,6 +11,7 @@ impl Frame {
     /// Each column takes the narrowest type that holds its numbers exactly.
     pub fn from_matrix(cx: &Context, x: &Matrix) -> Result<Self> {
         let ((rows, cols), cells) = (x.shape(), x.cells()?);
+        crate::matrix::memory::check(rows.saturating_add(16).saturating_mul(cols), size_of::<Cell>())?;
         let columns = parallel::map(cx, cells.len() * CELL_WORK, 0..cols, |col| {
             let cells = (0..rows).map(|row| Cell::Double(cells[row * cols + col]));
             let ty = match cells.clone().map(Cell::narrowest_type).reduce(CellType::join) {

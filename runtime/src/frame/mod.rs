@@ -292,7 +292,6 @@ impl Frame {
     pub fn replace(&self, cx: &Context, pattern: &Scalar, replacement: &Scalar) -> Result<Self> {
         let (text, number) = (pattern.to_text(), Cell::from(pattern).number().ok().flatten());
         let matches = |cell: Cell| match (cell, number) {
-            (Cell::Missing, _) => number.is_some_and(f64::is_nan),
             (Cell::Text(cell), _) => *cell == *text,
             (_, Some(number)) => {
                 cell.number().is_ok_and(|x| x.is_some_and(|x| x == number || x.is_nan() && number.is_nan()))

@@ -11,7 +11,8 @@ use crate::builtins::build;
 use crate::{Context, Result, bail, parallel};
 
 struct Tokenizer {
-    separator: Regex,
+    /// Without one, blanks separate the words.
+    separator: Option<Regex>,
     /// The lengths of the n-grams, and whether they are of a word's characters rather than of words.
     grams: Option<(RangeInclusive<usize>, bool)>,
     output: Output,
@@ -54,7 +55,7 @@ pub fn tokenize(cx: &Context, frame: &Frame, spec: &str, max_tokens: usize) -> R
         }
         other => bail!("the out \"{other}\" is not position, count or hash"),
     };
-    let separator = java::regex(spec::text(algorithm, "regex").as_deref().unwrap_or(r"\s+"))?;
+    let separator = spec::text(algorithm, "regex").ok().as_deref().map(java::regex).transpose()?;
     let tokenizer =
         Tokenizer { separator, grams, output, max_tokens, wide, padded: spec::flag(&json, "apply_padding") };
     let column = |id| match spec::positive(id) {
@@ -89,7 +90,11 @@ pub fn tokenize(cx: &Context, frame: &Frame, spec: &str, max_tokens: usize) -> R
 impl Tokenizer {
     fn tokens<'a>(&self, text: &'a str) -> Vec<Token<'a>> {
         let (mut passed, mut position) = (0, 0);
-        let words = self.separator.split(text).filter(|word| !word.is_empty()).map(|word| {
+        let pieces: Vec<_> = match &self.separator {
+            Some(separator) => separator.split(text).collect(),
+            None => text.split_ascii_whitespace().collect(),
+        };
+        let words = pieces.into_iter().filter(|word| !word.is_empty()).map(|word| {
             let start = word.as_ptr().addr() - text.as_ptr().addr();
             position += java::length(&text[std::mem::replace(&mut passed, start)..start]);
             (position, Cow::from(word))

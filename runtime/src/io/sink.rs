@@ -80,7 +80,7 @@ impl Sink {
         let queue = Mutex::new((0, BTreeMap::new()));
         let failed = std::sync::OnceLock::new();
         let write = |piece| {
-            let mut bytes = Vec::with_capacity(cells / count * 8);
+            let mut bytes = Vec::with_capacity((cells / count).min(1 << 20) * 8);
             format(piece, &mut bytes)?;
             let bytes = self.packed(bytes).map_err(failure)?;
             let (next, waiting) = &mut *queue.lock().unwrap_or_else(PoisonError::into_inner);

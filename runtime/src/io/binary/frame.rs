@@ -48,10 +48,9 @@ fn read_block(mut body: Cursor) -> Result<Frame> {
             names.push(read_text(&mut body)?);
             notes.push((body.long()?, read_text(&mut body)?));
         }
-        // A column that was never written has no array.
-        columns.push(match code < 0 || rows == 0 {
-            true if rows > BLOCK => bail!("{CUT_SHORT}"),
-            true => Column::collect(ty, std::iter::repeat_n(Cell::Missing, rows))?,
+        columns.push(match rows == 0 {
+            true => Column::new(ty),
+            false if code < 0 => bail!("a column claims {rows} cells, but holds none"),
             false if body.0.first() == Some(&OPTIONAL) => {
                 body.byte()?;
                 let (cells, present) = (read_array(&mut body, rows)?, read_array(&mut body, rows)?);
