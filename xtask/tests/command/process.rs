@@ -80,3 +80,17 @@ fn buffered_lines_arrive_while_a_script_computes_and_an_interrupt_ends_it() {
     assert!(sandbox.program("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
     assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGINT));
 }
+
+#[test]
+fn what_follows_a_read_is_planned_with_its_sizes_and_adds_no_caller_to_an_error() {
+    // In the order of the text, the product would pass the memory limit.
+    let script = "A = read('a'); B = read('b')\nfor (i in 1:2) { P = A %*% B %*% (A * i); print(median(P)) }\nprint(sum(A %*% A))";
+    let sandbox = Sandbox::with(script);
+    sandbox
+        .write("w.dml", "A = matrix(1, 400000, 1); write(A, 'a', format='binary'); write(t(A), 'b', format='binary')");
+    sandbox.run("w.dml").prints("");
+    let run = sandbox.run("s.dml --memory 100M --jit off --stats-json stats.json");
+    run.fails(1, "s.dml:3:");
+    assert_eq!(run.stdout, "400000.0\n800000.0\n");
+    assert!(!run.stderr.contains("called from") && sandbox.counts(["recompilations"]) != [0], "{}", run.stderr);
+}
