@@ -122,6 +122,9 @@ pub struct Common {
     /// Leave out the rewrites and whole-program passes
     #[arg(long, global = true)]
     pub no_optimize: bool,
+    /// Apply at most N rewrite rules, to find by bisection the one that changes an answer
+    #[arg(long, global = true, value_name = "N", hide = true)]
+    pub rewrite_limit: Option<usize>,
     /// Make unseeded `rand` and `sample` repeat from run to run
     #[arg(long, global = true, value_name = "N", allow_negative_numbers = true)]
     pub seed: Option<i64>,
@@ -182,11 +185,12 @@ impl Source {
     }
 
     pub fn options(&self) -> Options {
-        let Common { keep, fusion, memory, no_optimize, .. } = self.common.clone();
+        let Common { keep, fusion, memory, no_optimize, rewrite_limit, .. } = self.common.clone();
         Options {
             arguments: self.script.arguments.iter().cloned().collect(),
             keep,
             optimize: !no_optimize,
+            rewrite_limit,
             fusion: fusion::Options { selector: fusion.unwrap_or_default(), memory: memory.map(|bytes| bytes as u64) },
             ..Options::default()
         }

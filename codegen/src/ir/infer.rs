@@ -7,7 +7,7 @@
 use cranelift_entity::{EntityRef, EntitySet, SecondaryMap};
 use smallvec::SmallVec;
 
-use super::{Dim, Function, NodeId, Op, Program, RegionId, Stamp, Type, ValueId, transfer};
+use super::{Dim, Function, NodeId, Op, Program, RegionId, Stamp, Type, ValueId, ranges, transfer};
 
 /// After this many rounds over one loop its carried values keep only their types, and after each as many again those
 /// widen. That bounds the time taken by a long chain of variables that each take the next one's value.
@@ -59,6 +59,11 @@ pub(crate) fn results(f: &Function, id: NodeId, args: &[&Stamp]) -> SmallVec<[St
             stamps
         }
         Op::Call(_) | Op::Fused(_) => node.results.iter().map(|&result| f.stamp(result).without_symbols()).collect(),
+        Op::Slice if args[0].is_matrix() => {
+            let stamp = transfer::stamp(&node.op, args);
+            let length = |at: usize| ranges::constant_length(f, node.args[at], node.args[at + 1]);
+            [Stamp { rows: length(1).unwrap_or(stamp.rows), cols: length(3).unwrap_or(stamp.cols), ..stamp }].into()
+        }
         _ => [transfer::stamp(&node.op, args)].into(),
     }
 }
@@ -88,11 +93,12 @@ fn run(f: &mut Function, live_paths: bool) {
     for param in f[f.body].params.clone() {
         set(f, param, f.stamp(param).clone());
     }
-    let mut inference =
-        Inference { f, live_paths, carried: SecondaryMap::new(), unassigned: EntitySet::new(), waits: true, loops: 0 };
+    let (carried, unassigned, lengths) = Default::default();
+    let mut inference = Inference { f, live_paths, carried, unassigned, waits: true, loops: 0, lengths };
     inference.region(inference.f.body);
     if inference.unassigned.iter().next().is_some() {
         inference.waits = false;
+        inference.lengths.clear();
         inference.region(inference.f.body);
     }
 }
@@ -107,6 +113,8 @@ struct Inference<'a> {
     /// Whether such nodes give `Null`, in the hope that a later round of their loop brings the operand's type.
     waits: bool,
     loops: usize,
+    /// Emptied whenever nodes are visited again, since their symbols may then come to mean other lengths.
+    lengths: ranges::Lengths,
 }
 
 impl Inference<'_> {
@@ -135,6 +143,9 @@ impl Inference<'_> {
         } else {
             self.unassigned.remove(id);
             node(self.f, id);
+            if let Op::Slice = self.f[id].op {
+                ranges::share_lengths(self.f, id, &mut self.lengths);
+            }
         }
     }
 
@@ -169,6 +180,7 @@ impl Inference<'_> {
             .collect();
         self.loops += 1;
         for round in 1.. {
+            self.lengths = ranges::Lengths::default();
             for &region in &regions {
                 for (index, stamp) in stamps.iter().enumerate() {
                     set(self.f, self.f[region].carried(&self.f[id])[index], stamp.clone());

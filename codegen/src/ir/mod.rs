@@ -7,6 +7,7 @@ mod edit;
 mod effects;
 pub mod infer;
 mod print;
+mod ranges;
 mod stamp;
 mod transfer;
 mod verify;
