@@ -70,6 +70,8 @@ pub struct Feeder<'a, T: Element> {
     tiles: &'a mut [*mut [T]],
     partial: &'a mut [Total<T>],
     pub spare: Vec<T>,
+    /// All zeros between stages.
+    pub blank_row: Vec<T>,
 }
 
 /// Writes these rows of the stored results, and adds them to the totals of the others.
@@ -96,6 +98,7 @@ pub fn feed<T: Element>(
         tiles: &mut tiles,
         partial,
         spare: Vec::new(),
+        blank_row: Vec::new(),
     };
     feeder.feed(block)
 }

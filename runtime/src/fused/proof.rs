@@ -10,8 +10,9 @@ use fusedml_kernel::bind::{Form, Graph, NodeId, Op, Pass, Sparsity};
 use fusedml_kernel::tile::SparseRows;
 
 use super::leaf::Leaf;
+use super::sparse;
 use crate::matrix::{CsrView, Pattern, memory};
-use crate::{Context, Element, Matrix, Result, Storage};
+use crate::{Context, Element, Matrix, Result, Storage, parallel};
 
 /// Rows that are tried together before they are tried one by one.
 const BAND: usize = 64;
@@ -171,7 +172,7 @@ impl<'a, T: Element> Prover<'a, '_, T> {
         let mut driver = members[0];
         if !proven.is_empty() && (members.len() > 1 || !whole_rows.is_empty()) {
             let members: Vec<_> = members.iter().map(|&member| &proof.drivers[member]).collect();
-            proof.drivers.push(Driver::Shared(union(&members, rows, &whole_rows)?.into()));
+            proof.drivers.push(Driver::Shared(union(self.cx, &members, rows, &whole_rows)?.into()));
             driver = proof.drivers.len() - 1;
         }
         proof.sparsity.support.extend(proven.into_iter().map(|id| (id, driver)));
@@ -225,28 +226,33 @@ impl<'a, T: Element> Prover<'a, '_, T> {
 }
 
 /// The cells of any member, and all those of the listed rows.
-fn union<T: Element>(members: &[&Driver<T>], rows: usize, whole_rows: &[usize]) -> Result<Pattern> {
+fn union<T: Element>(cx: &Context, members: &[&Driver<T>], rows: usize, whole_rows: &[usize]) -> Result<Pattern> {
     let cols = members[0].cols();
     let most = members.iter().map(|member| member.nonzeros()).sum::<usize>() + whole_rows.len() * cols;
-    memory::check(most, size_of::<u32>())?;
-    let mut pattern = Pattern { cols, offsets: Vec::with_capacity(rows + 1), columns: Vec::with_capacity(most) };
-    let (mut whole_rows, mut so_far) = (whole_rows.iter().peekable(), Vec::new());
-    pattern.offsets.push(0);
-    for row in 0..rows {
-        let start = pattern.columns.len();
-        if whole_rows.next_if_eq(&&row).is_some() {
-            pattern.columns.extend(0..cols as u32);
-        } else {
-            pattern.columns.extend_from_slice(members[0].row(row));
-            for member in &members[1..] {
-                so_far.clear();
-                so_far.extend(pattern.columns.drain(start..));
-                merge(&so_far, member.row(row), &mut pattern.columns);
+    memory::check(most, 2 * size_of::<u32>())?;
+    let band = rows.div_ceil(16).max(1);
+    let bands = parallel::map(cx, 4 * most, (0..rows).step_by(band), |first| {
+        let end = rows.min(first + band);
+        let room = members.iter().map(|member| member.before(end) - member.before(first)).sum();
+        let (mut pattern, mut so_far) =
+            (Pattern { cols, offsets: vec![0], columns: Vec::with_capacity(room) }, Vec::new());
+        for row in first..end {
+            let start = pattern.columns.len();
+            if whole_rows.binary_search(&row).is_ok() {
+                pattern.columns.extend(0..cols as u32);
+            } else {
+                merge(members[0].row(row), members.get(1).map_or(&[], |second| second.row(row)), &mut pattern.columns);
+                for member in members.iter().skip(2) {
+                    so_far.clear();
+                    so_far.extend(pattern.columns.drain(start..));
+                    merge(&so_far, member.row(row), &mut pattern.columns);
+                }
             }
+            pattern.offsets.push(pattern.columns.len());
         }
-        pattern.offsets.push(pattern.columns.len());
-    }
-    Ok(pattern)
+        pattern
+    });
+    Ok(sparse::stacked(cols, bands.iter()))
 }
 
 fn merge(a: &[u32], b: &[u32], out: &mut Vec<u32>) {

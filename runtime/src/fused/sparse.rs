@@ -111,14 +111,21 @@ pub fn product<T: Element>(cx: &Context, a: CsrView<T>, b: CsrView<T>) -> Result
         Ok(builder.finish())
     });
     let bands = bands.into_iter().collect::<Result<Vec<Csr<T>>>>()?;
-    let nonzeros = bands.iter().map(|band| band.values().len()).sum();
-    let mut values = Buffer::for_overwrite(nonzeros)?;
+    let pattern = stacked(cols, bands.iter().map(|band| &**band.pattern()));
+    let mut values = Buffer::for_overwrite(pattern.columns.len())?;
+    values.truncate(0);
+    bands.iter().try_for_each(|band| values.extend_from_slice(band.values()))?;
+    Matrix::from(Csr::new(pattern, values)).compact(cx)
+}
+
+/// The rows of each band in turn.
+pub fn stacked<'a>(cols: usize, bands: impl Iterator<Item = &'a Pattern> + Clone) -> Pattern {
+    let nonzeros = bands.clone().map(|band| band.columns.len()).sum();
     let mut pattern = Pattern { cols, offsets: vec![0], columns: Vec::with_capacity(nonzeros) };
     for band in bands {
         let start = pattern.columns.len();
-        values[start..][..band.values().len()].copy_from_slice(band.values());
-        pattern.offsets.extend(band.pattern().offsets[1..].iter().map(|offset| start + offset));
-        pattern.columns.extend_from_slice(&band.pattern().columns);
+        pattern.offsets.extend(band.offsets[1..].iter().map(|offset| start + offset));
+        pattern.columns.extend_from_slice(&band.columns);
     }
-    Matrix::from(Csr::new(pattern, values)).compact(cx)
+    pattern
 }

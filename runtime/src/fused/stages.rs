@@ -12,6 +12,9 @@ use super::right::Right;
 use crate::Element;
 use crate::matrix::CsrView;
 
+/// Up to this width, a dense copy of a sparse row stays in the cache, and finding cells in it beats a merge.
+const SCATTERED_COLUMNS: usize = 1 << 17;
+
 impl<T: Element> Feeder<'_, T> {
     pub fn product(&mut self, stage: &Stage, right: &Right<T>, ahead: Ahead) {
         let (from, to) = (stage.inputs[0], stage.outputs[0]);
@@ -139,6 +142,17 @@ impl<T: Element> Feeder<'_, T> {
         match (stage.kind, self.pattern(to)) {
             _ if out.is_empty() => {}
             (Kind::Load(leaf), _) if let Leaf::Dense(x) = sweep.leaves[leaf] => (self.run.copy)(out, x.row_range(rows)),
+            (Kind::Lookup(leaf), Some(pattern))
+                if let Leaf::Sparse(x @ CsrView { cols: ..=SCATTERED_COLUMNS, .. }) = sweep.leaves[leaf] =>
+            {
+                self.blank_row.resize(x.cols.max(self.blank_row.len()), T::ZERO);
+                let blank = &mut self.blank_row[..];
+                for (row, (columns, values)) in rows.map(|row| x.row(row)).enumerate() {
+                    columns.iter().zip(values).for_each(|(&col, &x)| blank[col as usize] = x);
+                    pattern.stored(row).for_each(|at| out[at] = blank[pattern.columns[at] as usize]);
+                    columns.iter().for_each(|&col| blank[col as usize] = T::ZERO);
+                }
+            }
             (Kind::Lookup(leaf), Some(pattern)) => {
                 let leaf = sweep.leaves[leaf];
                 look_up(out, pattern, if leaf.shape().0 == 1 { leaf } else { leaf.rows(rows) });

@@ -113,6 +113,7 @@ impl Builder<'_> {
         let counting = self.add(Op::Seq(one, last, Some(one), false), cols, 1);
         let columns = self.transposed(counting);
         let candidates = self.cell(Term::Select(is_best, columns, one));
-        self.fold(Fold::Max, Axis::Row, candidates)
+        let last = self.fold(Fold::Max, Axis::Row, candidates);
+        if cols == 0 { self.binary(BinaryOp::Max, last, one) } else { last }
     }
 }
