@@ -88,7 +88,7 @@ CASES = [
     Case("rowcumsum", "Y = rowcumsum(X)", "np.cumsum(X, 1)"),
     Case("aggregate sum", 'Y = aggregate(target=w, groups=g, fn="sum")', "np.bincount(g.astype(int), w)"),
     Case("aggregate variance", 'Y = aggregate(target=w, groups=g, fn="variance")'),
-    Case("aggregate rows", 'Y = aggregate(target=X, groups=rowGroup, fn="mean", ngroups=5)'),
+    Case("aggregate rows", 'Y = aggregate(target=X, groups=rowGroup, fn="sum", ngroups=5)'),
     Case("moment", "y = moment(v, 3)", "np.mean(np.square(d := v - v.mean()) * d)"),
     Case("cov", "y = cov(v, w)", "np.cov(v, w)"),
     Case("median", "y = median(v)", "np.median(v)"),

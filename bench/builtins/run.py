@@ -37,7 +37,9 @@ def script(cases: list[Case], size: str, seconds: float) -> str:
         return TIMED.format(calls=LEAST_CALLS, seconds=seconds, call=case.dml, use=use, name=case.name)
 
     sizes = [f"{name} = {value}" for name, value in SIZES[size].items()]
-    return "\n".join([*sizes, DML_INPUTS.format(**SIZES[size]), "used = 0.0", *map(timed, cases), 'print("done " + used)'])
+    return "\n".join(
+        [*sizes, DML_INPUTS.format(**SIZES[size]), "used = 0.0", *map(timed, cases), 'print("done " + used)']
+    )
 
 
 def time_engine(command: str, text: str) -> dict[str, float]:
