@@ -57,12 +57,13 @@ fn check(seed: u64, statements: usize) -> Result<(), String> {
     })
 }
 
-/// The same lines must be printed, and an error must name the same lines of the script.
+/// The same lines must be printed, and an error must name the same lines of the script and be one that was put there.
 fn compare(on: Outcome, off: Outcome) -> Result<(), String> {
     static LINE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"random\.dml:\d+").unwrap());
     let [got, wanted] = [&on, &off].map(|outcome| outcome.results.as_ref().err().map(|error| error.report()));
     let lines = |report: &String| LINE.find_iter(report).map(|line| line.as_str().to_owned()).collect::<Vec<_>>();
-    if got.as_ref().map(lines) != wanted.as_ref().map(lines) || !off.stdout.starts_with("start") {
+    let is_meant = |report: &String| report.contains("stopped") || report.contains("print(sum(X[");
+    if got.as_ref().map(lines) != wanted.as_ref().map(lines) || !wanted.as_ref().is_none_or(is_meant) {
         return Err(format!("it ends with {got:?}, and without optimisation with {wanted:?}"));
     }
     output::compare(on.stdout.lines(), off.stdout.lines())

@@ -19,7 +19,7 @@ pub fn program(rng: Rng, statements: usize) -> String {
         functions += &format!("f{index} = function{SIGNATURE} {{\n{DECLARATIONS}{}}}\n", writer.block(1));
         writer.functions += 1;
     }
-    let mut text = format!("print(\"start\"); x = 1.0; flag = TRUE; mode = \"a\"\n{DECLARATIONS}");
+    let mut text = format!("x = 1.0; flag = TRUE; mode = \"a\"\n{DECLARATIONS}");
     let shown = MATRICES.iter().map(|matrix| matrix.0).chain(["G", "as.matrix(L[1])"]).filter(|_| writer.g.rng.bool());
     let ending: String = shown.map(|name| format!("print(toString({name}))\n")).collect();
     let number = writer.g.pick(&NUMBERS);
