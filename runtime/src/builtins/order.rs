@@ -2,7 +2,7 @@
 
 use super::build::{self, column};
 use super::sort::{self, ITEM_WORK, key};
-use crate::matrix::Row;
+use crate::matrix::{Buffer, Row, memory};
 use crate::{Context, Dense, Matrix, Result, Value, bail, ops, parallel};
 
 pub fn order(cx: &Context, x: &Matrix, by: &Value, decreasing: bool, index: bool) -> Result<Matrix> {
@@ -90,7 +90,7 @@ pub(super) fn has_absent_cells(x: &Matrix) -> bool {
 
 /// What `keep` makes of each row's distinct values.
 fn each_row<R: Send>(cx: &Context, x: &Matrix, keep: fn(Vec<f64>) -> R) -> Result<Vec<R>> {
-    crate::matrix::memory::check(x.rows(), size_of::<R>())?;
+    memory::check(x.rows(), size_of::<R>())?;
     let work = (x.stored_len() + x.rows()) * ITEM_WORK;
     let parts = parallel::map(cx, work, build::blocks(x.rows(), build::block_len(x.rows(), work)), |rows| {
         let values = rows.map(|row| x.row(row)).map(Row::stored);
@@ -100,28 +100,40 @@ fn each_row<R: Send>(cx: &Context, x: &Matrix, keep: fn(Vec<f64>) -> R) -> Resul
 }
 
 fn distinct(cx: &Context, values: &[f64], with_zero: bool) -> Result<Vec<f64>> {
-    let mut kept = without_most_repeats(cx, values);
-    kept.extend(with_zero.then_some(0.0));
+    let mut kept = without_most_repeats(cx, values)?;
     sort::sort::<1>(cx, &mut kept, false)?;
-    kept.dedup_by_key(|x| key(*x));
-    Ok(kept)
+    let mut distinct: Vec<f64> = kept.chunk_by(|&a, &b| key(a) == key(b)).map(|run| run[0]).collect();
+    if with_zero {
+        distinct.insert(distinct.partition_point(|&x| x < 0.0), 0.0);
+    }
+    Ok(distinct)
 }
 
 /// Drops the values that a small cache has seen, so that a column of few categories is not sorted whole.
-fn without_most_repeats(cx: &Context, values: &[f64]) -> Vec<f64> {
+fn without_most_repeats(cx: &Context, values: &[f64]) -> Result<Buffer> {
     const SLOT_BITS: u32 = 13;
+    const BLOCK: usize = 1 << 18;
     if values.len() < 1 << SLOT_BITS {
-        return values.to_vec();
+        return Buffer::copy_of(values);
     }
-    let parts = parallel::map(cx, 4 * values.len(), values.chunks(1 << 18), |values| {
-        let mut seen = vec![values[0].to_bits(); 1 << SLOT_BITS];
-        let is_new = |x: &&f64| {
-            let slot = (x.to_bits() ^ x.to_bits() >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - SLOT_BITS);
-            std::mem::replace(&mut seen[slot as usize], x.to_bits()) != x.to_bits()
-        };
-        values[..1].iter().chain(values.iter().filter(is_new)).copied().collect::<Vec<f64>>()
+    let mut kept = Buffer::for_overwrite(values.len())?;
+    let counts =
+        parallel::map(cx, 4 * values.len(), values.chunks(BLOCK).zip(kept.chunks_mut(BLOCK)), |(values, out)| {
+            let (mut seen, mut count) = (vec![values[0].to_bits(); 1 << SLOT_BITS], 1);
+            out[0] = values[0];
+            for &x in &values[1..] {
+                let slot = (x.to_bits() ^ x.to_bits() >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - SLOT_BITS);
+                out[count] = x;
+                count += usize::from(std::mem::replace(&mut seen[slot as usize], x.to_bits()) != x.to_bits());
+            }
+            count
+        });
+    let len = counts.into_iter().enumerate().fold(0, |len, (block, count)| {
+        kept.copy_within(block * BLOCK..block * BLOCK + count, len);
+        len + count
     });
-    parts.concat()
+    kept.truncate(len);
+    Ok(kept)
 }
 
 /// For each row, numbers the distinct pairs of labels by first appearance, and gives the size of each cell's class.
