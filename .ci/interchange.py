@@ -8,9 +8,9 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-import numpy as np
+import numpy as np  # type: ignore
 import pyarrow as pa  # type: ignore
 import pyarrow.csv  # type: ignore
 import pyarrow.parquet as pq  # type: ignore
@@ -18,7 +18,7 @@ import scipy.io  # type: ignore
 import scipy.sparse as sp  # type: ignore
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file  # type: ignore
 
-Array = np.ndarray[Any, Any]
+Array: TypeAlias = np.ndarray
 FUSEDML = sys.argv[1]
 RANDOM = np.random.default_rng(1)
 # Several blocks of the binary format, and every size of exponent.

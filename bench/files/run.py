@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
+import numpy as np  # type: ignore
 import scipy.sparse  # type: ignore
 
 # Each case: its input, DML's name for its format, and for each peer its imports, its read and its write.
