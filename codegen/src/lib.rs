@@ -13,6 +13,7 @@ mod lower;
 pub mod optimize;
 mod options;
 pub mod schedule;
+mod shadow;
 pub mod source;
 pub mod syntax;
 
@@ -20,13 +21,22 @@ pub use build::{Build, BuildError};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
 pub use loader::{FileLoader, Loader, Script};
 pub use options::{Entry, Options};
+pub use shadow::describe_labels;
+pub use shadow::lineage::Request;
 
 use crate::ir::Program;
 
 /// Parses and checks a script, and all that it reaches.
 pub fn check(script: Script, loader: &mut dyn Loader, options: &Options) -> Result<Program, Diagnostics> {
-    let mut program = lower::run(script, loader, options)?;
+    let (mut program, facts) = if options.lineage {
+        let mut recording = shadow::lineage::Recording::new(&script, loader, options);
+        (lower::run(script, &mut recording, options)?, Some(recording.facts))
+    } else {
+        (lower::run(script, loader, options)?, None)
+    };
     options.apply_hints(&mut program);
+    shadow::lineage::run(&mut program, facts.as_ref());
+    shadow::privacy::run(&mut program);
     Ok(program)
 }
 

@@ -18,6 +18,8 @@ pub struct Options {
     pub keep: Vec<String>,
     /// With [`Entry::Functions`], what is known of the matrix parameters of these names.
     pub hints: BTreeMap<String, Stamp>,
+    /// Makes each `write` put a trace beside its output.
+    pub lineage: bool,
     /// Off leaves only the passes that correctness needs.
     pub optimize: bool,
     /// Stops applying rewrite rules after this many, to find by bisection the one that changes an answer.
@@ -69,6 +71,7 @@ impl Default for Options {
             free_inputs: false,
             keep: Vec::new(),
             hints: BTreeMap::new(),
+            lineage: false,
             optimize: true,
             rewrite_limit: None,
             fusion: fusion::Options::default(),

@@ -43,6 +43,8 @@ pub struct Context {
     pub next_seed: Option<Arc<AtomicI64>>,
     /// The text of an executable's `$name` arguments.
     pub arguments: std::collections::BTreeMap<String, String>,
+    #[cfg(feature = "io")]
+    pub lineage: crate::io::Lineage,
     /// None unless statistics were asked for.
     pub stats: Option<Arc<Stats>>,
     /// None unless loops may be compiled at run time.

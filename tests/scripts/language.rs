@@ -54,7 +54,7 @@ fn errors_name_the_place_and_the_cause() {
 
 #[test]
 fn what_systemds_finds_late_is_a_warning_in_a_function() {
-    let program = check("f = function() { x = lineage(1)\n x = order(by=1) }").unwrap();
+    let program = check("f = function() { x = sql(1)\n x = order(by=1) }").unwrap();
     let warnings: Vec<_> = program.warnings.iter().map(|warning| warning.render(&program.sources)).collect();
     assert!(matches!(&warnings[..], [a, b] if a.contains("leaves out") && b.contains("s.dml:2:6")), "{warnings:?}");
 }

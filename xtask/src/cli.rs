@@ -55,6 +55,15 @@ pub enum Command {
         #[command(flatten)]
         script: ScriptArgs,
     },
+    /// Compute again the value that a lineage trace describes
+    Replay {
+        /// The `.lineage` file that `run --lineage` put beside an output
+        #[arg(value_hint = ValueHint::FilePath)]
+        trace: PathBuf,
+        /// Write the value here, as it was written then [default: print it as CSV]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<String>,
+    },
     /// List or remove the compiled kernels
     Cache {
         #[command(subcommand)]
@@ -101,7 +110,7 @@ pub struct Common {
     /// How many threads compute [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = launch::parse_threads)]
     pub threads: Option<NonZeroUsize>,
-    /// The most that matrices may hold, such as 500M or 8GiB [default: nine tenths of memory]
+    /// The most that matrices may hold in memory, such as 500M or 8GiB; the rest goes to disk [default: nine tenths of memory]
     #[arg(long, global = true, value_name = "BYTES", value_parser = launch::parse_bytes)]
     pub memory: Option<usize>,
     /// Let a sparse matrix's absent cells absorb NaN and infinities, with no check
@@ -128,6 +137,9 @@ pub struct Common {
     /// Make unseeded `rand` and `sample` repeat from run to run
     #[arg(long, global = true, value_name = "N", allow_negative_numbers = true)]
     pub seed: Option<i64>,
+    /// Put a trace of how it was computed beside each file that is written
+    #[arg(long, global = true)]
+    pub lineage: bool,
     /// Print a table of statistics on stderr, with N heavy hitters
     #[arg(long, global = true, value_name = "N", num_args = 0..=1, require_equals = true)]
     pub stats: Option<Option<usize>>,
@@ -185,15 +197,7 @@ impl Source {
     }
 
     pub fn options(&self) -> Options {
-        let Common { keep, fusion, memory, no_optimize, rewrite_limit, .. } = self.common.clone();
-        Options {
-            arguments: self.script.arguments.iter().cloned().collect(),
-            keep,
-            optimize: !no_optimize,
-            rewrite_limit,
-            fusion: fusion::Options { selector: fusion.unwrap_or_default(), memory: memory.map(|bytes| bytes as u64) },
-            ..Options::default()
-        }
+        Options { arguments: self.script.arguments.iter().cloned().collect(), ..self.common.options() }
     }
 }
 
@@ -208,6 +212,18 @@ impl Explain {
 }
 
 impl Common {
+    pub fn options(&self) -> Options {
+        let Self { keep, fusion, memory, no_optimize, rewrite_limit, lineage, .. } = self.clone();
+        Options {
+            keep,
+            lineage,
+            optimize: !no_optimize,
+            rewrite_limit,
+            fusion: fusion::Options { selector: fusion.unwrap_or_default(), memory: memory.map(|bytes| bytes as u64) },
+            ..Options::default()
+        }
+    }
+
     pub fn tiers(&self) -> TierOptions {
         let (jit, plan_cache) = (self.jit.unwrap_or_default(), self.plan_cache.unwrap_or_default());
         TierOptions { jit, plan_cache, cache_folder: None, bundles: self.bundle.clone() }

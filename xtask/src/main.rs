@@ -4,6 +4,7 @@ mod cache;
 mod cli;
 mod compile;
 mod config;
+mod replay;
 mod run;
 mod systemds;
 
@@ -34,7 +35,7 @@ fn execute(Cli { command, mut common }: Cli) -> Result<ExitCode> {
         Command::Run { script, explain } => return run::run(&Source { script, common }, explain),
         Command::Explain { script, stage, format } => {
             let source = Source { script, common };
-            print(&fusedml_codegen::explain::render(&source.optimized()?, &source.options().fusion, stage, format))?;
+            print(&run::explanation(&source.optimized()?, &source.options().fusion, stage, format))?;
         }
         Command::Compile { script, args } => {
             if let Some(message) = args.conflict() {
@@ -48,6 +49,7 @@ fn execute(Cli { command, mut common }: Cli) -> Result<ExitCode> {
             let program = fusedml_codegen::check(source.script()?, &mut source.loader(), &options).map_err(refusal)?;
             program.warnings.iter().for_each(|warning| eprintln!("{}\n", warning.render(&program.sources)));
         }
+        Command::Replay { trace, output } => return replay::run(&trace, output.as_deref(), common),
         Command::Cache { action } => cache::run(action)?,
         Command::Completions { shell } => {
             let mut text = Vec::new();

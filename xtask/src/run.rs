@@ -6,28 +6,24 @@ use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::time::Instant;
 
 use fusedml::engine::{Jit, Program, TierOptions, Tiers, refusal};
-use fusedml_codegen::Options;
 use fusedml_codegen::explain::{self, Format, Stage};
+use fusedml_codegen::{Options, describe_labels, fusion, ir};
+use fusedml_runtime::io::Privacy;
+use fusedml_runtime::launch::Launch;
 use fusedml_runtime::stats::Count;
-use fusedml_runtime::{Result, Sink};
+use fusedml_runtime::{Context, Result, Sink};
 
-use crate::cli::{Explain, Source};
+use crate::cli::{Common, Explain, Source};
 
 pub fn run(source: &Source, explain: Option<Explain>) -> Result<ExitCode> {
-    let launch = source.common.launch();
-    let mut cx = launch.start()?;
-    let tiers = Arc::new(Tiers::new(source.common.tiers(), cx.stats.clone().unwrap_or_default(), cx.sink.clone())?);
-    cx.compiler = Some(tiers.clone());
-    cx.settings.skip_zeros = source.common.skip_zeros;
-    cx.next_seed = source.common.seed.map(|seed| AtomicI64::new(seed).into());
-
+    let (launch, cx, tiers) = start(&source.common)?;
     let (start, options) = (Instant::now(), source.options());
     let ir = source.optimized()?;
     if let Some(stats) = &cx.stats {
         stats.add(Count::PlanningMicros, start.elapsed().as_micros() as u64);
     }
     if let Some(explain) = explain {
-        crate::tell(&explain::render(&ir, &options.fusion, explain.stage(), Format::Text));
+        crate::tell(&explanation(&ir, &options.fusion, explain.stage(), Format::Text));
         // That stage ends with the trace already.
         if explain.stage() != Stage::Hops {
             crate::tell(&ir.trace().to_string());
@@ -35,6 +31,26 @@ pub fn run(source: &Source, explain: Option<Explain>) -> Result<ExitCode> {
     }
     let outcome = Program::new(ir, &options, tiers).with_progress().run(&cx, Vec::new(), &AtomicBool::new(false));
     Ok(launch.finish(&cx, outcome.map(drop)))
+}
+
+/// Applies the options that say how to run.
+pub fn start(common: &Common) -> Result<(Launch, Context, Arc<Tiers>)> {
+    let launch = common.launch();
+    let mut cx = launch.start()?;
+    let tiers = Arc::new(Tiers::new(common.tiers(), cx.stats.clone().unwrap_or_default(), cx.sink.clone())?);
+    cx.compiler = Some(tiers.clone());
+    cx.settings.skip_zeros = common.skip_zeros;
+    cx.next_seed = common.seed.map(|seed| AtomicI64::new(seed).into());
+    cx.lineage.plan = crate::replay::plan(common);
+    Ok((launch, cx, tiers))
+}
+
+/// A stage of the compilation. As text, it starts with the privacy labels that the input files have now.
+pub fn explanation(program: &ir::Program, options: &fusion::Options, stage: Stage, format: Format) -> String {
+    let label_of = |path: &str| Privacy::of_file(path).unwrap_or_default().flags();
+    let has_comments = format == Format::Text && stage != Stage::Rust;
+    let labels = if has_comments { describe_labels(program, label_of) } else { String::new() };
+    labels + &explain::render(program, options, stage, format)
 }
 
 /// The bytes of a bundle for these scripts, which have the same options.

@@ -42,6 +42,7 @@ pub fn translate(words: impl Iterator<Item = OsString>, cli: &Command) -> Vec<Os
                 }
             }
             name @ ("-config" | "-seed") => options.push(option(&format!("-{name}"), words.next())),
+            "-lineage" => options.push("--lineage".into()),
             "-help" => options.push("--help".into()),
             name if takes_value(cli, name) => options.extend([word.clone()].into_iter().chain(words.next())),
             name if is_option(name) => options.push(word),

@@ -141,7 +141,7 @@ mod reference;
 /// SystemDS's builtins that fusedml does not have, and why.
 pub(crate) const LEFT_OUT: &[(&[&str], &str)] = &[
     (&["federated", "paramserv", "local"], "it needs SystemDS's workers"),
-    (&["autoDiff", "lineage"], "it works on SystemDS's own plans"),
+    (&["autoDiff"], "it works on SystemDS's own plans"),
     (&["sql"], "it needs a Java database driver"),
     (&["tensor"], "every array has two dimensions"),
     (&["quantize_compress"], "matrices are never stored with loss"),

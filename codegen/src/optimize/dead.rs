@@ -9,6 +9,13 @@ use crate::builtins::Effect;
 use crate::ir::{Function, NodeId, Op, ValueId};
 
 pub fn run(f: &mut Function) {
+    keep_only(f, |f, node| {
+        f.own_effect(node) >= Effect::Ordered || matches!(f[node].op, Op::While { .. }) || f.must_fail(node)
+    });
+}
+
+/// Removes all but the function's results, these nodes, and what they depend on.
+pub fn keep_only(f: &mut Function, is_kept: impl Fn(&Function, NodeId) -> bool) {
     let regions = f.regions_within(f.body);
     let mut marks = Marks::default();
     for &node in regions.iter().flat_map(|&region| &f[region].nodes) {
@@ -18,7 +25,7 @@ pub fn run(f: &mut Function) {
         for index in (0..f[node].results.len()).filter(|_| !f[node].op.regions().is_empty()) {
             f.merged(node, index).into_iter().for_each(|value| marks.slots[value] = Some((node, index)));
         }
-        if f.own_effect(node) >= Effect::Ordered || matches!(f[node].op, Op::While { .. }) || f.must_fail(node) {
+        if is_kept(f, node) {
             marks.node(f, node);
         }
     }

@@ -19,6 +19,7 @@ mod unbox;
 mod vectorize;
 
 pub use self::copy::compact;
+pub(crate) use self::dead::keep_only;
 use crate::Options;
 use crate::ir::{Function, Program, Remark, infer};
 use crate::source::PlaceId;

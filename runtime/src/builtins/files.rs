@@ -1,6 +1,6 @@
 //! `read` and `write`.
 
-use crate::io::{self, DataType, Description, Format};
+use crate::io::{self, DataType, Description, Format, Privacy};
 use crate::{Context, Result, Value, bail};
 
 #[expect(clippy::too_many_arguments, reason = "they are DML's")]
@@ -63,6 +63,8 @@ pub fn write(
     sparse: bool,
     index_separator: Option<&str>,
     comment: Option<&str>,
+    privacy: Option<&str>,
+    lineage: Option<&str>,
 ) -> Result<()> {
     let stated = Description {
         format: format.map(Format::parse).transpose()?,
@@ -71,7 +73,12 @@ pub fn write(
         sparse,
         index_separator: index_separator.map(str::to_owned),
         comment: comment.map(str::to_owned),
+        privacy: privacy.map_or(Ok(Privacy::None), Privacy::parse)?,
+        lineage: lineage.map(str::to_owned),
         ..Description::default()
     };
-    io::write(cx, x, path, stated)
+    match &cx.lineage.replay {
+        Some(replay) => replay.offer(x, stated),
+        None => io::write(cx, x, path, stated),
+    }
 }

@@ -21,6 +21,8 @@ pub mod grouped;
 pub mod index;
 #[cfg(feature = "linalg")]
 pub mod linalg;
+#[cfg(feature = "io")]
+pub mod lineage;
 pub mod list;
 pub mod moments;
 pub mod order;

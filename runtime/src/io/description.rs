@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use fusedml_kernel::ScalarType;
 use serde_json::{Map, Value as Json, json};
 
-use super::{Part, binary, failure, nonzeros};
+use super::{Part, Privacy, binary, failure, nonzeros};
 use crate::frame::CellType;
 use crate::{Error, Result, Value, bail};
 
@@ -38,6 +38,10 @@ pub struct Description {
     /// Writes zeros as empty cells.
     pub sparse: bool,
     pub comment: Option<String>,
+    /// The label to write.
+    pub privacy: Privacy,
+    /// The trace to write beside the file.
+    pub lineage: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,10 +123,30 @@ impl Format {
 }
 
 pub(super) fn metadata_path(path: &Path) -> PathBuf {
+    beside(path, ".mtd")
+}
+
+pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
     // Collecting the components drops a folder's final slash.
     let mut name = path.components().collect::<PathBuf>().into_os_string();
-    name.push(".mtd");
+    name.push(suffix);
     name.into()
+}
+
+/// The fields of a `.mtd` file, and none if there is no such file.
+pub(super) fn metadata_fields(path: &Path) -> Result<Map<String, Json>> {
+    match std::fs::read(path) {
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(Map::new()),
+        bytes => bytes.map_err(failure).and_then(|bytes| parse_fields(&bytes)).map_err(|error| fault(path, &error)),
+    }
+}
+
+fn parse_fields(bytes: &[u8]) -> Result<Map<String, Json>> {
+    serde_json::from_slice(bytes.strip_prefix(super::source::BOM).unwrap_or(bytes)).map_err(failure)
+}
+
+pub(super) fn fault(path: &Path, error: &Error) -> Error {
+    Error::new(format!("{}: {}", path.display(), error.message()))
 }
 
 impl Description {
@@ -137,11 +161,7 @@ impl Description {
 
     /// Fills what is not stated from a `.mtd` file, if there is one.
     pub(super) fn or_metadata(self, path: &Path) -> Result<Self> {
-        let other = match std::fs::read(path) {
-            Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(self),
-            bytes => bytes.map_err(failure).and_then(|bytes| Self::from_json(&bytes)),
-        };
-        let mut other = other.map_err(|error| Error::new(format!("{}: {}", path.display(), error.message())))?;
+        let mut other = Self::from_fields(&metadata_fields(path)?).map_err(|error| fault(path, &error))?;
         if (self.data_type, other.data_type) == (Some(DataType::Matrix), Some(DataType::Scalar)) {
             bail!("{} describes a scalar; pass data_type=\"scalar\"", path.display());
         }
@@ -156,8 +176,10 @@ impl Description {
     }
 
     pub fn from_json(bytes: &[u8]) -> Result<Self> {
-        let bytes = bytes.strip_prefix(super::source::BOM).unwrap_or(bytes);
-        let fields: Map<String, Json> = serde_json::from_slice(bytes).map_err(failure)?;
+        Self::from_fields(&parse_fields(bytes)?)
+    }
+
+    fn from_fields(fields: &Map<String, Json>) -> Result<Self> {
         let plain = |value: &Json| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let text = |key: &str| fields.get(key).filter(|value| !value.is_null()).map(plain);
         fn parsed<T: std::str::FromStr>(key: &str, text: Option<String>) -> Result<Option<T>> {
@@ -216,7 +238,8 @@ impl Description {
         self
     }
 
-    pub(super) fn to_json(&self) -> String {
+    /// The text of the `.mtd` file, if there is anything to say. A format that describes itself needs no `layout`.
+    pub(super) fn to_json(&self, layout: bool, receipt: Option<Json>) -> Option<String> {
         let schema = |types: &Vec<CellType>| types.iter().map(|ty| ty.name()).collect::<Vec<_>>().join(",");
         let mut fields = json!({
             "data_type": name(&DATA_TYPES, self.data_type),
@@ -233,8 +256,13 @@ impl Description {
             "header": self.header,
             "description": self.comment,
         });
-        fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        format!("{fields:#}\n")
+        if !layout {
+            fields = json!({});
+        }
+        fields["privacy"] = json!((self.privacy != Privacy::None).then(|| self.privacy.name()));
+        fields["lineage"] = json!(receipt);
+        fields.as_object_mut()?.retain(|_, value| !value.is_null());
+        (fields != json!({})).then(|| format!("{fields:#}\n"))
     }
 
     /// Fails if the data contradicts what is stated.

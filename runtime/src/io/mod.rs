@@ -6,23 +6,29 @@ mod csv;
 mod description;
 mod entries;
 mod libsvm;
+mod lineage;
 mod market;
 mod numbers;
 mod numpy;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod privacy;
 mod progress;
 mod sink;
 mod source;
 #[cfg(test)]
 mod tests;
+mod trace;
 
 use std::path::Path;
 
 pub use description::{DataType, Description, Format};
 use fusedml_kernel::ScalarType;
+pub use lineage::{Lineage, Replay};
+pub use privacy::Privacy;
 use sink::Sink;
 pub use source::Part;
+pub use trace::{Trace, value_checksum};
 
 use crate::frame::Cell;
 use crate::{Context, Error, Frame, Matrix, Result, Scalar, Storage, Value, bail};
@@ -32,7 +38,9 @@ pub fn read(cx: &Context, path: &str, stated: Description) -> Result<Value> {
     let path = local(path)?;
     let about = stated.or_metadata(&description::metadata_path(path))?;
     let about = Description { format: about.format.or(Format::of_name(path)?), ..about };
-    decode(cx, &Part::open_all(path)?, &about)
+    let parts = Part::open_all(path)?;
+    cx.lineage.note_input(path, &parts)?;
+    decode(cx, &parts, &about)
 }
 
 /// The value in the parts of one file.
@@ -82,7 +90,8 @@ pub fn decode(cx: &Context, parts: &[Part], about: &Description) -> Result<Value
 #[cfg(not(feature = "parquet"))]
 const NO_PARQUET: &str = "Parquet files need the cargo feature `parquet`";
 
-/// Writes a value, and beside it a `.mtd` file if its format has one. A failure leaves the old files as they were.
+/// Writes a value, and beside it a `.mtd` file if its format has one or it has a label or a trace.
+/// A failure leaves the old files as they were.
 pub fn write(cx: &Context, value: &Value, path: &str, stated: Description) -> Result<()> {
     let path = local(path)?;
     let named = || Ok::<_, Error>(Format::of_name(path)?.filter(|format| format.is_foreign()).unwrap_or(Format::Text));
@@ -102,7 +111,8 @@ pub fn write(cx: &Context, value: &Value, path: &str, stated: Description) -> Re
             _ => bail!("only a matrix, a frame or a scalar can be written, not {}", value.kind()),
         }
         let has_metadata = !format.is_foreign() && format != Format::MatrixMarket;
-        sink.commit(has_metadata.then(|| about.to_json()).as_deref())
+        let receipt = about.lineage.as_ref().map(|trace| cx.lineage.receipt(trace, value));
+        sink.commit(about.to_json(has_metadata, receipt).as_deref(), about.lineage.as_deref())
     };
     write_all().map_err(|error: Error| Error::new(format!("cannot write {}: {}", path.display(), error.message())))
 }

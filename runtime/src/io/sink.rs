@@ -9,9 +9,9 @@ use std::sync::{Mutex, PoisonError};
 
 use tempfile::TempPath;
 
-use super::description::metadata_path;
-use super::failure;
+use super::description::beside;
 use super::source::is_hidden;
+use super::{failure, trace};
 use crate::frame::CELL_WORK;
 use crate::{Context, Result, bail, parallel};
 
@@ -113,19 +113,25 @@ impl Sink {
         })
     }
 
-    /// Puts the file in place, with `metadata` beside it. Without any, removes what described the old file.
-    pub fn commit(self, metadata: Option<&str>) -> Result<()> {
+    /// Puts the file in place, with its `metadata` and `trace` beside it, once all are whole. Removes what described
+    /// the old file.
+    pub fn commit(self, metadata: Option<&str>, trace: Option<&str>) -> Result<()> {
         if self.pending.is_none() {
             return Ok(());
         }
-        let beside = metadata_path(&self.path);
-        let Some(metadata) = metadata else {
-            self.rename().map_err(failure)?;
-            return if beside.is_file() { fs::remove_file(beside).map_err(failure) } else { Ok(()) };
-        };
-        let beside = Self::create(&beside)?;
-        beside.write(metadata.as_bytes())?;
-        self.rename().and_then(|()| beside.rename()).map_err(failure)
+        let (mut fresh, mut stale) = (Vec::new(), Vec::new());
+        for (suffix, text, start) in [(".mtd", metadata, ""), (".lineage", trace, trace::MAGIC)] {
+            let path = beside(&self.path, suffix);
+            if let Some(text) = text {
+                let sink = Self::create(&path)?;
+                sink.write(text.as_bytes())?;
+                fresh.push(sink);
+            } else if path.is_file() && fs::read(&path).is_ok_and(|old| old.starts_with(start.as_bytes())) {
+                stale.push(path);
+            }
+        }
+        [self].into_iter().chain(fresh).try_for_each(Self::rename).map_err(failure)?;
+        stale.into_iter().try_for_each(fs::remove_file).map_err(failure)
     }
 
     fn rename(self) -> io::Result<()> {

@@ -61,8 +61,9 @@ impl<T: Element> Buffer<T> {
         }
         let in_memory = memory::check_with_reserve(len, size_of::<T>()).and_then(|()| Self::in_memory(len, clear));
         in_memory.or_else(|_| match Mapped::scratch(len) {
-            Some(mapped) => Ok(mapped.into()),
-            None => memory::check(len, size_of::<T>()).and_then(|()| Self::in_memory(len, clear)),
+            Ok(mapped) => Ok(mapped.into()),
+            Err(cause) => (memory::check(len, size_of::<T>()).and_then(|()| Self::in_memory(len, clear)))
+                .map_err(|error| format!("{}, and {cause}", error.message()).into()),
         })
     }
 

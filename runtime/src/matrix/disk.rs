@@ -36,32 +36,24 @@ impl<T: Element> Mapped<T> {
         cells.cast::<T>().is_aligned().then_some(Self { cells, capacity: len, is_read_only: true, _mapping: contents })
     }
 
-    /// Zeros in a file that has no name, so that no exit can leave it behind. None if the disk lacks the room.
+    /// Zeros in a file that has no name, so that no exit can leave it behind. The error says why there is no such file.
     #[cfg(all(feature = "io", target_os = "linux"))]
-    pub fn scratch(len: usize) -> Option<Self> {
-        use std::os::fd::AsRawFd;
-
+    pub fn scratch(len: usize) -> Result<Self, String> {
         // The usual temporary folder is often in memory itself.
-        let file = tempfile::tempfile_in(std::env::var_os("FUSEDML_SCRATCH_DIR").unwrap_or("/var/tmp".into())).ok()?;
-        let bytes = len.checked_mul(size_of::<T>())?;
-        // SAFETY: the descriptor is open, and no other process can reach the file to shorten it.
-        let mut mapping = unsafe {
-            let mut disk: libc::statvfs = std::mem::zeroed();
-            let has_room = libc::fstatvfs(file.as_raw_fd(), &mut disk) == 0
-                && bytes as u128 <= u128::from(disk.f_bavail) * u128::from(disk.f_frsize) / 2;
-            // Blocks are taken now, since a full disk would otherwise kill the process at some later write.
-            if !has_room || libc::posix_fallocate(file.as_raw_fd(), 0, bytes.try_into().ok()?) != 0 {
-                return None;
-            }
-            memmap2::MmapMut::map_mut(&file).ok()?
-        };
+        let folder = std::env::var_os("FUSEDML_SCRATCH_DIR").filter(|it| !it.is_empty()).unwrap_or("/var/tmp".into());
+        let mut mapping = map_scratch(folder.as_ref(), len.saturating_mul(size_of::<T>())).map_err(|cause| {
+            format!(
+                "the scratch folder {} cannot take it: {cause}; FUSEDML_SCRATCH_DIR names another",
+                folder.display()
+            )
+        })?;
         let cells = NonNull::slice_from_raw_parts(NonNull::from(&mut *mapping).cast::<T>(), len);
-        Some(Self { cells, capacity: len, is_read_only: false, _mapping: Arc::new(mapping) })
+        Ok(Self { cells, capacity: len, is_read_only: false, _mapping: Arc::new(mapping) })
     }
 
     #[cfg(not(all(feature = "io", target_os = "linux")))]
-    pub fn scratch(_: usize) -> Option<Self> {
-        None
+    pub fn scratch(_: usize) -> Result<Self, String> {
+        Err("spilling to disk needs Linux and the feature `io`".into())
     }
 
     pub fn cells(&self) -> &[T] {
@@ -79,5 +71,34 @@ impl<T: Element> Mapped<T> {
 
     pub fn set_len(&mut self, len: usize) {
         self.cells = NonNull::slice_from_raw_parts(self.cells.cast(), len.min(self.capacity));
+    }
+}
+
+/// Takes at most half of the disk's free space, so that the machine and the script's outputs keep some.
+#[cfg(all(feature = "io", target_os = "linux"))]
+fn map_scratch(folder: &std::path::Path, bytes: usize) -> std::io::Result<memmap2::MmapMut> {
+    use std::io::Error;
+    use std::os::fd::AsRawFd;
+
+    let file = tempfile::tempfile_in(folder).map_err(|cause| Error::from(cause.kind()))?;
+    // SAFETY: the descriptor is open, and zeros are a valid `statvfs`.
+    let free = unsafe {
+        let mut disk: libc::statvfs = std::mem::zeroed();
+        if libc::fstatvfs(file.as_raw_fd(), &mut disk) != 0 {
+            return Err(Error::last_os_error());
+        }
+        u128::from(disk.f_bavail) * u128::from(disk.f_frsize)
+    };
+    let room = (free / 2).min(super::capacity::largest_file().unwrap_or(usize::MAX) as u128);
+    if bytes as u128 > room {
+        return Err(Error::other(format!("it has room for {} MB", room / 1_000_000)));
+    }
+    // SAFETY: the descriptor is open, and no other process can reach the file to shorten it.
+    unsafe {
+        // Blocks are taken now, since a full disk would otherwise kill the process at some later write.
+        match libc::posix_fallocate(file.as_raw_fd(), 0, bytes.try_into().map_err(Error::other)?) {
+            0 => memmap2::MmapMut::map_mut(&file),
+            code => Err(Error::from_raw_os_error(code)),
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::alloc::{Layout, alloc_zeroed};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Element;
+use super::capacity::available;
 use crate::{Error, Result};
 
 static LIMIT: AtomicUsize = AtomicUsize::new(0);
@@ -105,10 +106,3 @@ pub(super) fn advise_huge_pages(start: *mut u8, bytes: usize) {
 
 #[cfg(not(target_os = "linux"))]
 pub(super) fn advise_huge_pages(_: *mut u8, _: usize) {}
-
-/// The smaller of the machine's memory and the cgroup's limit, where the system tells them.
-fn available() -> Option<usize> {
-    let first_number = |path| std::fs::read_to_string(path).ok()?.split_whitespace().find_map(|word| word.parse().ok());
-    let machine = first_number("/proc/meminfo").map(|kib: usize| kib.saturating_mul(1024));
-    machine.into_iter().chain(first_number("/sys/fs/cgroup/memory.max")).min()
-}

@@ -1,6 +1,7 @@
 //! Matrices: dense in row-major order, or sparse in CSR form.
 
 mod buffer;
+mod capacity;
 mod csr;
 mod dense;
 mod disk;

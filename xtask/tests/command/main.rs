@@ -1,7 +1,10 @@
 //! Tests of the `fusedml` binary, as a user runs it.
 #![cfg(unix)]
 
+mod lineage;
+mod memory;
 mod options;
+mod privacy;
 mod process;
 mod tiers;
 

@@ -53,11 +53,6 @@ fn recursion_is_deep_and_has_a_limit() {
 }
 
 #[test]
-fn the_memory_limit_is_an_error_and_not_a_crash() {
-    Sandbox::with("print(sum(rand(rows=2000, cols=2000)))").run("s.dml --memory 10M").fails(1, "limit of 10 MB");
-}
-
-#[test]
 fn a_closed_pipe_ends_the_run_quietly() {
     let sandbox = Sandbox::with("while (TRUE) print('line')");
     let (child, lines) = start(&sandbox);

@@ -11,6 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use generators::{Lcg, NORMAL_PAIRS, Well, normal_pair};
 use poisson::Poisson;
 pub use sample::sample;
+#[cfg(feature = "io")]
+pub(super) use sample::sample_options;
 
 use super::build::{self, extent};
 use super::reshape::fill;
@@ -18,7 +20,7 @@ use crate::kernel::scalar::JavaDouble;
 use crate::matrix::{Row, memory};
 use crate::{Context, Dense, Matrix, Result, bail, parallel};
 
-const UNSEEDED: i64 = -1;
+pub(super) const UNSEEDED: i64 = -1;
 const BLOCK: usize = 1000;
 /// The time that a uniform value takes, and any other, in the units of [`parallel::map`].
 const UNIFORM_WORK: usize = 2;
@@ -62,19 +64,21 @@ pub fn rand(
     let sparse = sparsity < 1.0 && cx.settings.prefers_sparse(rows, cols, nonzeros);
     let (bands, across) = (rows.div_ceil(BLOCK), cols.div_ceil(BLOCK));
     memory::check(bands.saturating_mul(across), size_of::<i64>())?;
-    memory::check(nonzeros, if sparse { 24 } else { 8 })?;
+    // Room is found first, so that a size that fits nowhere is refused before any seed is drawn.
+    let out =
+        if sparse { memory::check(nonzeros, 24).map(|()| None) } else { Dense::for_overwrite(rows, cols).map(Some) }?;
 
     let mut well = Well::from_lcg(Lcg::new(seed_or_fresh(cx, seed)));
     let seeds = std::iter::repeat_with(|| well.long()).take(bands * across).collect();
     let grid = Grid { rows, cols, across, seeds, pdf, sparsity };
-    match pdf {
-        _ if sparse => grid.sparse(cx, nonzeros),
-        Pdf::Uniform { .. } | Pdf::Normal if sparsity == 1.0 => grid.full(cx),
-        _ => grid.dense(cx),
+    match (out, pdf) {
+        (None, _) => grid.sparse(cx, nonzeros),
+        (Some(out), Pdf::Uniform { .. } | Pdf::Normal) if sparsity == 1.0 => Ok(grid.full(cx, out).into()),
+        (Some(out), _) => Ok(grid.dense(cx, out).into()),
     }
 }
 
-fn seed_or_fresh(cx: &Context, seed: i64) -> i64 {
+pub(super) fn seed_or_fresh(cx: &Context, seed: i64) -> i64 {
     match &cx.next_seed {
         _ if seed != UNSEEDED => seed,
         // Consecutive seeds would start alike.
@@ -95,8 +99,7 @@ struct Grid {
 
 impl Grid {
     /// With every cell filled, a cell's place tells its draw, so the work can be cut anywhere.
-    fn full(&self, cx: &Context) -> Result<Matrix> {
-        let mut out = Dense::for_overwrite(self.rows, self.cols)?;
+    fn full(&self, cx: &Context, mut out: Dense) -> Dense {
         let cells = out.values_mut();
         let work = cells.len() * if let Pdf::Normal = self.pdf { SLOW_WORK } else { UNIFORM_WORK };
         let len = build::block_len(cells.len(), work);
@@ -112,7 +115,7 @@ impl Grid {
                 at += run;
             }
         });
-        Ok(out.into())
+        out
     }
 
     /// Writes the draws of a block from the one numbered `first`.
@@ -130,14 +133,13 @@ impl Grid {
         }
     }
 
-    fn dense(&self, cx: &Context) -> Result<Matrix> {
-        let mut out = Dense::for_overwrite(self.rows, self.cols)?;
+    fn dense(&self, cx: &Context, mut out: Dense) -> Dense {
         let work = out.values().len() * SLOW_WORK;
         parallel::for_each(cx, work, out.values_mut().chunks_mut(BLOCK * self.cols).enumerate(), |(band, cells)| {
             cells.fill(0.0);
             self.for_each_in_band(band, |row, col, value| cells[row * self.cols + col] = value);
         });
-        Ok(out.into())
+        out
     }
 
     fn sparse(&self, cx: &Context, nonzeros: usize) -> Result<Matrix> {

@@ -8,12 +8,16 @@ use crate::builtins::build::extent;
 use crate::matrix::memory;
 use crate::{Context, Dense, Matrix, Result, Scalar, Value, bail};
 
-/// In `sample(range, size, 42)` the third argument is the seed.
-pub fn sample(cx: &Context, range: i64, size: i64, replace: &Value, seed: Option<i64>) -> Result<Matrix> {
-    let (replace, seed) = match (replace.to_scalar()?, seed) {
+/// Whether to replace, and the seed. In `sample(range, size, 42)` the third argument is the seed.
+pub fn sample_options(replace: &Value, seed: Option<i64>) -> Result<(bool, i64)> {
+    Ok(match (replace.to_scalar()?, seed) {
         (Scalar::Int(_) | Scalar::Double(_), None) => (false, replace.to_int()?),
         (replace, seed) => (replace.to_bool()?, seed.unwrap_or(UNSEEDED)),
-    };
+    })
+}
+
+pub fn sample(cx: &Context, range: i64, size: i64, replace: &Value, seed: Option<i64>) -> Result<Matrix> {
+    let (replace, seed) = sample_options(replace, seed)?;
     let (range, size) = (extent("range", range)?, extent("size", size)?);
     if size > range && (!replace || range == 0) {
         bail!("sample cannot draw {size} values from {range} without replacement");
