@@ -36,7 +36,9 @@ fn check(path: &Path) -> Result<(), String> {
 }
 
 fn arguments(words: &[&str]) -> (Option<i32>, String, String) {
-    let output = executable().env("CASE", "arguments.dml").args(words).output().unwrap();
+    // With no scratch folder, nothing can spill.
+    let variables = [("CASE", "arguments.dml"), ("FUSEDML_SCRATCH_DIR", "absent")];
+    let output = executable().envs(variables).args(words).output().unwrap();
     (output.status.code(), text(&output.stdout).into(), text(&output.stderr).into())
 }
 
