@@ -104,9 +104,11 @@ impl Pass<'_> {
     }
 
     fn repeat(&mut self, end: End, node: NodeId, body: RegionId) {
-        let initial = self.labels(end, &self.f[node].initial().to_vec());
+        let initial = self.f[node].initial().to_vec();
+        let initial = self.labels(end, &initial);
         for region in self.f[node].op.regions() {
-            self.add_params(region, &self.f[region].carried(&self.f[node]).to_vec());
+            let carried = self.f[region].carried(&self.f[node]).to_vec();
+            self.add_params(region, &carried);
             self.region(region);
         }
         let (count, end) = (self.f[node].results.len(), End { region: body, ..end });

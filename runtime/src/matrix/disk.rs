@@ -80,7 +80,7 @@ fn map_scratch(folder: &std::path::Path, bytes: usize) -> std::io::Result<memmap
     use std::io::Error;
     use std::os::fd::AsRawFd;
 
-    let file = tempfile::tempfile_in(folder).map_err(|cause| Error::from(cause.kind()))?;
+    let file = tempfile::tempfile_in(folder)?;
     // SAFETY: the descriptor is open, and zeros are a valid `statvfs`.
     let free = unsafe {
         let mut disk: libc::statvfs = std::mem::zeroed();
