@@ -3,6 +3,7 @@
 mod build;
 pub mod builtins;
 pub mod diagnostic;
+mod distribute;
 pub mod emit;
 pub mod explain;
 pub mod fusion;

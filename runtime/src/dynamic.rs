@@ -2,6 +2,7 @@
 
 use fusedml_kernel::{BinaryOp, UnaryOp};
 
+use crate::builtins::ranks::gather;
 use crate::fused::Operand;
 use crate::{Context, Frame, Result, Scalar, Value, bail, ops};
 
@@ -15,7 +16,9 @@ pub fn unary(cx: &Context, op: UnaryOp, x: Value) -> Result<Value> {
 pub fn binary(cx: &Context, op: BinaryOp, a: Value, b: Value) -> Result<Value> {
     match (a, b) {
         (Value::Scalar(a), Value::Scalar(b)) => Ok(Scalar::binary(op, &a, &b)?.into()),
-        (a @ Value::Frame(_), b) | (a, b @ Value::Frame(_)) => Ok(Frame::compare(cx, op, &a, &b)?.into()),
+        (a @ Value::Frame(_), b) | (a, b @ Value::Frame(_)) => {
+            Ok(Frame::compare(cx, op, &gather(cx, a)?, &gather(cx, b)?)?.into())
+        }
         (a, b) => Ok(ops::binary(cx, op, into_operand(a)?, into_operand(b)?)?.into()),
     }
 }

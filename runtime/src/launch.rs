@@ -6,6 +6,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use fusedml_kernel::distribute::DEFAULT_THRESHOLD;
+
+use crate::cluster::{self, Cluster};
 use crate::matrix::memory;
 use crate::{Context, ErrorKind, Result, Sink};
 
@@ -21,39 +24,58 @@ pub struct Launch {
     /// Asks for the table of statistics, with this many heavy hitters.
     pub stats: Option<usize>,
     pub stats_json: Option<PathBuf>,
+    /// Joins an MPI job, in which matrices of more than this many bytes are split.
+    pub distribute_above: Option<u64>,
 }
 
 impl Launch {
     /// Applies the process's limits, and makes the context of the run.
     pub fn start(&self) -> Result<Context> {
+        let cluster = self.distribute_above.map(Cluster::join).transpose()?;
+        // The ranks on one machine share its cores and its memory.
+        let neighbours = cluster.map(|cluster| cluster.neighbours);
         #[cfg(feature = "threads")]
-        crate::parallel::own_process(self.threads);
-        if let Some(bytes) = self.memory {
+        crate::parallel::own_process(self.threads.or_else(|| {
+            let share = neighbours.and_then(|ranks| Some(std::thread::available_parallelism().ok()?.get() / ranks));
+            NonZeroUsize::new(share?.max(1))
+        }));
+        if let Some(bytes) = self.memory.or_else(|| neighbours.map(|ranks| memory::limit() / ranks)) {
             memory::set_limit(bytes);
         }
         let stats = (self.stats.is_some() || self.stats_json.is_some()).then(Arc::default);
-        Ok(Context { sink: Sink::BufferedStdout, stats, ..Context::default() })
+        let next_seed = cluster.map(|cluster| Arc::new(cluster.seed().into()));
+        Ok(Context { sink: Sink::BufferedStdout, stats, next_seed, ..Context::default() })
     }
 
     /// Flushes the output, and reports the outcome and the statistics.
     pub fn finish(&self, cx: &Context, outcome: Result<()>) -> ExitCode {
         let flushed = cx.sink.flush();
         let mut report = String::new();
-        let errors = [outcome.and(flushed), self.write_json(cx)].into_iter().filter_map(Result::err);
+        let outcome = outcome.and(flushed);
+        let has_stopped = outcome.is_err();
+        let errors = [outcome, self.write_json(cx)].into_iter().filter_map(Result::err);
         for error in errors.filter(|error| error.kind() != ErrorKind::OutputClosed) {
             report += &(error.report() + "\n");
         }
-        let status = if report.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
-        if let Some((hitters, stats)) = self.stats.zip(cx.stats.as_ref()) {
-            report += &stats.table(hitters);
-        }
         // With stderr closed there is nobody left to tell.
-        let _ = std::io::stderr().write_all(report.as_bytes());
-        status
+        let tell = |text: &str| _ = std::io::stderr().write_all(text.as_bytes());
+        let succeeded = if let Some(cluster) = cluster::current() {
+            cluster.leave((has_stopped || !report.is_empty()).then_some(&|| tell(&report)))
+        } else {
+            tell(&report);
+            report.is_empty()
+        };
+        if let Some((hitters, stats)) = self.stats.zip(cx.stats.as_ref()).filter(|_| cluster::is_first()) {
+            tell(&stats.table(hitters));
+        }
+        if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
 
     fn write_json(&self, cx: &Context) -> Result<()> {
-        let Some((path, stats)) = self.stats_json.as_ref().zip(cx.stats.as_ref()) else { return Ok(()) };
+        let Some((path, stats)) = self.stats_json.as_ref().zip(cx.stats.as_ref()).filter(|_| cluster::is_first())
+        else {
+            return Ok(());
+        };
         std::fs::write(path, stats.json()).map_err(|cause| format!("cannot write {}: {cause}", path.display()).into())
     }
 }
@@ -62,6 +84,16 @@ impl Launch {
 pub fn parse_threads(text: &str) -> Result<NonZeroUsize, String> {
     let threads = text.parse::<NonZeroUsize>().ok().filter(|threads| threads.get() <= MAX_THREADS);
     threads.ok_or_else(|| format!("expected a number from 1 to {MAX_THREADS}"))
+}
+
+/// Reads the value of `--distribute-above`, which may be 0.
+pub fn parse_threshold(text: &str) -> Result<u64, String> {
+    if text == "0" { Ok(0) } else { parse_bytes(text).map(|bytes| bytes as u64) }
+}
+
+/// What `--distributed` and `--distribute-above` come to. The second implies the first.
+pub fn threshold(distributed: bool, above: Option<u64>) -> Option<u64> {
+    above.or(distributed.then_some(DEFAULT_THRESHOLD))
 }
 
 /// Reads the value of `--memory`: `500000000`, `500M`, `1.5GB` or `2GiB`.

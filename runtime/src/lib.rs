@@ -1,6 +1,7 @@
 //! Matrices, builtins and fused passes: all that a compiled DML program links.
 
 pub mod builtins;
+pub mod cluster;
 #[doc(hidden)]
 pub mod compiled;
 mod context;

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::{Error, ErrorKind, Result, status};
+use crate::{Error, ErrorKind, Result, cluster, status};
 
 /// A script that prints no more lines than this needs neither a buffer nor a thread.
 const DIRECT_LINES: usize = 256;
@@ -38,6 +38,7 @@ fn buffer() -> MutexGuard<'static, Buffer> {
 impl Sink {
     pub fn print(&self, line: &str) -> Result<()> {
         match self {
+            _ if cluster::withholds(line, false) => Ok(()),
             Self::Stdout => status::hidden(|| writeln!(io::stdout(), "{line}")).map_err(unwritable),
             Self::BufferedStdout => buffer().print(line).map_err(unwritable),
             Self::Lines(take) => {
@@ -48,6 +49,9 @@ impl Sink {
     }
 
     pub fn warn(&self, message: &str) {
+        if cluster::withholds(message, true) {
+            return;
+        }
         // Keeps the two streams in order. The next print reports a failure.
         let _ = self.flush();
         let _ = status::hidden(|| writeln!(io::stderr(), "warning: {message}"));

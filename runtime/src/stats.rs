@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use fusedml_kernel::plan::Template;
 
-use crate::Place;
 use crate::matrix::memory;
+use crate::{Place, cluster};
 
 /// An instruction that is worth timing.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -104,6 +104,12 @@ impl Stats {
         Template::ALL.map(|template| (template, calls(template).map(|(_, usage)| usage.calls).sum()))
     }
 
+    /// Each with its key and its title.
+    fn counts(&self) -> impl Iterator<Item = (&'static str, &'static str, u64)> {
+        let own = COUNTS.iter().map(|&(count, key, title)| (key, title, self.get(count)));
+        own.chain(cluster::current().into_iter().flat_map(|cluster| cluster.counts()))
+    }
+
     /// The report for people, with this many heavy hitters.
     pub fn table(&self, hitters: usize) -> String {
         let fused = self.fused().map(|(template, calls)| format!("{} {calls}", template.name())).join(", ");
@@ -112,7 +118,7 @@ impl Stats {
             ("Peak matrix memory", format!("{:.1} MB", memory::peak_bytes() as f64 / 1e6)),
             ("Fused passes", fused),
         ];
-        let counts = COUNTS.iter().map(|&(count, _, title)| (title, self.get(count).to_string()));
+        let counts = self.counts().map(|(_, title, count)| (title, count.to_string()));
         let mut text = String::new();
         for (title, value) in totals.into_iter().chain(counts) {
             let _ = writeln!(text, "{title:<30} {value}");
@@ -128,8 +134,8 @@ impl Stats {
         let fused = self.fused().map(|(template, calls)| format!("\"{}\": {calls}", template.name())).join(", ");
         let mut text =
             format!("{{\n  \"seconds\": {},\n  \"fused\": {{{fused}}},\n", self.start.elapsed().as_secs_f64());
-        for &(count, key, _) in COUNTS {
-            let _ = writeln!(text, "  \"{key}\": {},", self.get(count));
+        for (key, _, count) in self.counts() {
+            let _ = writeln!(text, "  \"{key}\": {count},");
         }
         let hitters = self.heavy_hitters().into_iter().map(|(site, Usage { calls, time })| {
             let (Place { file, line, column }, seconds) = (&site.place, time.as_secs_f64());

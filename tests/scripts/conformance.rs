@@ -25,7 +25,7 @@ fn conformance() {
 
 fn check(path: &Path, selector: Selector) -> Result<(), String> {
     let name = path.file_name().unwrap();
-    let options = Options { fusion: fusion::Options { selector, memory: None }, ..Options::default() };
+    let options = Options { fusion: fusion::Options { selector, ..Default::default() }, ..Options::default() };
     let outcome = run(Script::read(name).unwrap(), &options, Settings::default(), Vec::new());
     case::verify(path, &outcome.stdout, outcome.results.err().map(|error| error.report()))
 }

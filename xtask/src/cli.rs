@@ -113,6 +113,12 @@ pub struct Common {
     /// The most that matrices may hold in memory, such as 500M or 8GiB; the rest goes to disk [default: nine tenths of memory]
     #[arg(long, global = true, value_name = "BYTES", value_parser = launch::parse_bytes)]
     pub memory: Option<usize>,
+    /// Run as one rank of an MPI job; or explain or compile for one
+    #[arg(long, global = true, conflicts_with = "lineage")]
+    pub distributed: bool,
+    /// Split matrices larger than this over the ranks. Implies --distributed [default: 16MB]
+    #[arg(long, global = true, value_name = "BYTES", value_parser = launch::parse_threshold, conflicts_with = "lineage")]
+    pub distribute_above: Option<u64>,
     /// Let a sparse matrix's absent cells absorb NaN and infinities, with no check
     #[arg(long, global = true)]
     pub skip_zeros: bool,
@@ -219,7 +225,11 @@ impl Common {
             lineage,
             optimize: !no_optimize,
             rewrite_limit,
-            fusion: fusion::Options { selector: fusion.unwrap_or_default(), memory: memory.map(|bytes| bytes as u64) },
+            fusion: fusion::Options {
+                selector: fusion.unwrap_or_default(),
+                memory: memory.map(|bytes| bytes as u64),
+                distribute_above: self.launch().distribute_above,
+            },
             ..Options::default()
         }
     }
@@ -231,7 +241,14 @@ impl Common {
 
     pub fn launch(&self) -> Launch {
         let stats = self.stats.map(|hitters| hitters.unwrap_or(launch::HEAVY_HITTERS));
-        Launch { threads: self.threads, memory: self.memory, stats, stats_json: self.stats_json.clone() }
+        let distribute_above = launch::threshold(self.distributed, self.distribute_above);
+        Launch {
+            distribute_above,
+            threads: self.threads,
+            memory: self.memory,
+            stats,
+            stats_json: self.stats_json.clone(),
+        }
     }
 }
 

@@ -11,26 +11,34 @@ use fusedml_codegen::{Options, describe_labels, fusion, ir};
 use fusedml_runtime::io::Privacy;
 use fusedml_runtime::launch::Launch;
 use fusedml_runtime::stats::Count;
-use fusedml_runtime::{Context, Result, Sink};
+use fusedml_runtime::{Context, Result, Sink, cluster};
 
 use crate::cli::{Common, Explain, Source};
 
 pub fn run(source: &Source, explain: Option<Explain>) -> Result<ExitCode> {
     let (launch, cx, tiers) = start(&source.common)?;
+    match prepare(source, explain, &cx, tiers) {
+        Ok(program) => Ok(launch.finish(&cx, program.run(&cx, Vec::new(), &AtomicBool::new(false)).map(drop))),
+        // The ranks of a job end together, and one reports.
+        Err(error) if launch.distribute_above.is_some() => Ok(launch.finish(&cx, Err(error))),
+        Err(error) => Err(error),
+    }
+}
+
+fn prepare(source: &Source, explain: Option<Explain>, cx: &Context, tiers: Arc<Tiers>) -> Result<Program> {
     let (start, options) = (Instant::now(), source.options());
     let ir = source.optimized()?;
     if let Some(stats) = &cx.stats {
         stats.add(Count::PlanningMicros, start.elapsed().as_micros() as u64);
     }
-    if let Some(explain) = explain {
+    if let Some(explain) = explain.filter(|_| cluster::is_first()) {
         crate::tell(&explanation(&ir, &options.fusion, explain.stage(), Format::Text));
         // That stage ends with the trace already.
         if explain.stage() != Stage::Hops {
             crate::tell(&ir.trace().to_string());
         }
     }
-    let outcome = Program::new(ir, &options, tiers).with_progress().run(&cx, Vec::new(), &AtomicBool::new(false));
-    Ok(launch.finish(&cx, outcome.map(drop)))
+    Ok(Program::new(ir, &options, tiers).with_progress())
 }
 
 /// Applies the options that say how to run.
@@ -40,7 +48,7 @@ pub fn start(common: &Common) -> Result<(Launch, Context, Arc<Tiers>)> {
     let tiers = Arc::new(Tiers::new(common.tiers(), cx.stats.clone().unwrap_or_default(), cx.sink.clone())?);
     cx.compiler = Some(tiers.clone());
     cx.settings.skip_zeros = common.skip_zeros;
-    cx.next_seed = common.seed.map(|seed| AtomicI64::new(seed).into());
+    cx.next_seed = common.seed.map(|seed| AtomicI64::new(seed).into()).or(cx.next_seed);
     cx.lineage.plan = crate::replay::plan(common);
     Ok((launch, cx, tiers))
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use fusedml_kernel::plan::Template;
-use fusedml_kernel::{Plan, Term};
+use fusedml_kernel::{Plan, Term, distribute};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::formula;
+use crate::distribute::{Forecast, Placement};
 use crate::fusion::extract::{Pass, Step};
 use crate::fusion::graph::{HopId, Kind};
 use crate::fusion::memo::{Obstacle, slots};
@@ -55,6 +56,8 @@ pub(super) struct PassReport {
     pub lines: BTreeSet<Line>,
     pub read: Bytes,
     pub written: Bytes,
+    /// Where it runs and what it sends, if there are several ranks.
+    pub placement: Option<String>,
 }
 
 pub(super) struct TermReport {
@@ -97,13 +100,28 @@ impl fmt::Display for Bytes {
     }
 }
 
+impl fmt::Display for Placement {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let exchanges = match self {
+            Self::Local => return f.write_str("local"),
+            Self::Unknown => return f.write_str("distributed if it turns out large"),
+            Self::Distributed(division) => division.stages.iter().flat_map(|stage| &stage.exchanges).map(|it| &it.0),
+        };
+        let [totals, gathers] = [true, false].map(|wanted| {
+            let those = exchanges.clone().filter(|it| matches!(it.kind, distribute::Kind::Total(_)) == wanted);
+            Bytes { count: those.fold(0.0, |bytes, it| bytes + 8.0 * it.cells() as f64), is_guess: false }
+        });
+        write!(f, "distributed, sends {totals} of totals, gathers {gathers}")
+    }
+}
+
 impl<'a> Report<'a> {
     pub fn new(program: &'a Program, options: &fusion::Options) -> Self {
         let sources = &program.sources;
         let mut blocks = Vec::new();
         for id in program.callees_first().into_iter().rev() {
             let function = &program.functions[id];
-            let mut writer = Writer::new(sources, function);
+            let mut writer = Writer::new(sources, function, options.distribute_above.map(Forecast::new));
             let mut found = Vec::new();
             fusion::plan(function, options, |region, block, steps| {
                 if steps.iter().any(|step| matches!(step, Step::Pass(_))) {
@@ -144,13 +162,14 @@ struct Writer<'a> {
     /// The names given in the current block, and how many values have had each variable's.
     names: FxHashMap<ValueId, String>,
     versions: FxHashMap<&'a str, usize>,
+    forecast: Option<Forecast>,
 }
 
 impl<'a> Writer<'a> {
-    fn new(sources: &'a Sources, function: &'a Function) -> Self {
+    fn new(sources: &'a Sources, function: &'a Function, forecast: Option<Forecast>) -> Self {
         let nodes = function.nodes_within(function.body).map(|node| &function[node]);
         let holders = nodes.flat_map(|node| node.op.regions().into_iter().map(move |region| (region, node))).collect();
-        Self { sources, function, holders, names: FxHashMap::default(), versions: FxHashMap::default() }
+        Self { sources, function, holders, names: FxHashMap::default(), versions: FxHashMap::default(), forecast }
     }
 
     fn block(&mut self, region: RegionId, block: &Block, steps: &[Step]) -> BlockReport {
@@ -266,7 +285,18 @@ impl<'a> Writer<'a> {
         let is_guess = touched.any(|id| !block.sizes[id].is_known());
         let [read, written] = [group.cost.bytes_read, group.cost.bytes_written].map(|count| Bytes { count, is_guess });
         let lines = group.members.iter().map(|&id| self.line(self.function[block.node(id)].place)).collect();
-        PassReport { number: 0, template: fused.template, plan: fused.plan.clone(), terms, lines, read, written }
+        let placement =
+            self.forecast.as_mut().map(|it| it.pass(self.function, fused, &pass.args, &pass.results).to_string());
+        PassReport {
+            placement,
+            number: 0,
+            template: fused.template,
+            plan: fused.plan.clone(),
+            terms,
+            lines,
+            read,
+            written,
+        }
     }
 
     fn term_names(&mut self, pass: &Pass) -> Vec<Option<String>> {

@@ -37,7 +37,8 @@ impl Display for Plans<'_> {
             writeln!(out, "\n# {}: moves {}, against {} unfused", block.title, block.moved, block.moved_unfused)?;
             for pass in &block.passes {
                 let (template, lines) = (pass.template_name(), self.0.describe(&pass.lines));
-                writeln!(out, "{template}:  # {lines}; reads {}, writes {}", pass.read, pass.written)?;
+                let placement = pass.placement.as_ref().map(|placement| format!("; {placement}")).unwrap_or_default();
+                writeln!(out, "{template}:  # {lines}; reads {}, writes {}{placement}", pass.read, pass.written)?;
                 for (name, term) in pass.statements() {
                     let note = term.stored_because.as_ref().map(|reason| format!("  # {}: {reason}", term.shape));
                     writeln!(out, "  {name} = {}{}", term.expression, note.unwrap_or_default())?;

@@ -20,6 +20,9 @@ const SPARSE_OVERHEAD: f64 = 8.0;
 /// Calling a plain cell-wise plan, or copying a slice; and binding any other plan.
 const PLAIN_CALL: f64 = 50.0;
 const CALL: f64 = 500.0;
+/// An exchange between ranks, and each byte of it, as assumed for a network of 10 Gbit/s.
+const EXCHANGE: f64 = 20_000.0;
+const SEND: f64 = 0.8;
 const CACHE_LINE: f64 = 64.0;
 /// An expanded result of a known size up to this may be stored, where that is faster than computing it again.
 const EXPANDED_BYTES: f64 = (256 << 20) as f64;
@@ -83,6 +86,7 @@ impl<'a> Meter<'a> {
             }
         }
         members.iter().for_each(|&id| self.needed[id] = None);
+        cost.nanoseconds += self.block.exchange_time(outputs);
         let is_plain = members.iter().all(|&id| graph[id].kind == Kind::Cellwise) || self.block.is_copy(members);
         cost.nanoseconds += READ * cost.bytes_read + if is_plain { PLAIN_CALL } else { CALL };
         cost
@@ -92,6 +96,15 @@ impl<'a> Meter<'a> {
 impl Block<'_> {
     pub(super) fn store_time(&self, id: HopId) -> f64 {
         WRITE * self.sizes[id].bytes() * if self.is_oversized(id) { OVERSIZED } else { 1.0 }
+    }
+
+    /// A pass over split matrices ends in one exchange, of all its totals.
+    fn exchange_time(&self, outputs: &[HopId]) -> f64 {
+        let Some(threshold) = self.options.distribute_above else { return 0.0 };
+        let is_split = |&id: &HopId| 8.0 * self.sizes[id].cells() > threshold as f64;
+        let is_total = |&&id: &&HopId| self.graph[id].kind.is_sink() && self.graph[id].operands.iter().any(is_split);
+        let bytes = outputs.iter().filter(is_total).map(|&id| self.sizes[id].bytes()).reduce(|a, b| a + b);
+        bytes.map_or(0.0, |bytes| EXCHANGE + SEND * bytes)
     }
 
     /// Whether it need not be stored, and might not fit if it were.

@@ -83,6 +83,8 @@ pub struct Options {
     pub selector: Selector,
     /// The bytes that matrices may take. An intermediate of more than half that is stored only if it must be.
     pub memory: Option<u64>,
+    /// Plans for several ranks, over which matrices of more than this many bytes are split.
+    pub distribute_above: Option<u64>,
 }
 
 /// Plans every function of an optimised program.
@@ -113,6 +115,9 @@ pub fn run_function(function: &mut Function, options: &Options) {
         function[region].nodes.push(node);
     }
     drop_unused_literals(function);
+    if options.distribute_above.is_some() {
+        crate::distribute::run(function);
+    }
 }
 
 /// One block, and what the planner knows of each of its hops.

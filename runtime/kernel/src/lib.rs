@@ -3,6 +3,7 @@
 pub mod bind;
 mod cell_loop;
 pub mod counter;
+pub mod distribute;
 pub mod evaluator;
 pub mod op;
 pub mod plan;

@@ -18,7 +18,9 @@ pub fn assert(_: &Context, condition: bool) -> Result<()> {
 
 pub fn time(_: &Context) -> Result<i64> {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    Ok(START.elapsed().as_nanos() as i64)
+    let now = START.elapsed().as_nanos() as i64;
+    // The ranks of a job must take the same branches, so all go by the first one's clock.
+    Ok(crate::cluster::together().map_or(now, |cluster| cluster.each([now as usize])[0][0] as i64))
 }
 
 pub fn argument(cx: &Context, name: &str) -> Result<Value> {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::build;
+use crate::cluster::exchange;
 use crate::matrix::{Buffer, Row};
 use crate::{Context, Dense, Error, Matrix, Result, Storage, Value, bail};
 
@@ -62,13 +63,16 @@ fn list_bounds(given: [Option<&Value>; 4]) -> Result<(&Value, &Value)> {
 #[inline]
 pub fn get_cell(x: &Matrix, row: i64, col: i64) -> Result<f64> {
     let (row, col) = cell(x.shape(), row, col)?;
-    Ok(x.get(row, col))
+    if x.split().is_some() { exchange::cell(x, row, col) } else { Ok(x.get(row, col)) }
 }
 
 /// `x[row, col] = value`.
 #[inline]
 pub fn set_cell(x: &mut Matrix, row: i64, col: i64, value: f64) -> Result<()> {
     let (row, col) = cell(x.shape(), row, col)?;
+    if x.split().is_some() {
+        *x = exchange::whole(Context::shared(), x.clone())?;
+    }
     if !x.is_sparse()
         && let Storage::Dense(x) = x.storage_mut()?
     {
@@ -130,6 +134,9 @@ pub fn block(cx: &Context, x: &Matrix, rows: Range<usize>, cols: Range<usize>) -
     let (shape, width) = ((rows.len(), cols.len()), x.cols());
     if shape == x.shape() {
         return Ok(x.clone());
+    }
+    if let Some(split) = x.split() {
+        return exchange::block(cx, split, rows, cols);
     }
     if x.is_sparse() {
         return build::gather(cx, x, shape, |row| x.row(rows.start + row).slice(cols.clone()));

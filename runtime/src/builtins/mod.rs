@@ -29,6 +29,7 @@ pub mod order;
 pub mod parfor;
 pub mod quantile;
 pub mod random;
+pub mod ranks;
 pub mod rearrange;
 pub mod reshape;
 mod sort;

@@ -1,12 +1,14 @@
 //! `matrix()` of a number, a string or another matrix.
 
 use super::build::{self, extent, shape_of};
+use crate::cluster::exchange;
 use crate::matrix::{Buffer, CsrBuilder};
 use crate::{Context, Dense, Matrix, Result, Scalar, Storage, Value, bail, ops};
 
 pub fn matrix(cx: &Context, data: Value, rows: i64, cols: i64, by_row: bool) -> Result<Matrix> {
     let (rows, cols) = (extent("rows", rows)?, extent("cols", cols)?);
-    match data {
+    match exchange::reshape(cx, data, (rows, cols), by_row)? {
+        Value::Matrix(x) if x.split().is_some() => Ok(x),
         Value::Scalar(Scalar::Str(text)) => parse(cx, &text, rows, cols),
         Value::Scalar(value) => fill(cx, value.to_double()?, rows, cols),
         Value::Matrix(x) if rows.checked_mul(cols) != x.rows().checked_mul(x.cols()) => match x.shape() {

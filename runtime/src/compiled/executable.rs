@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use super::depth;
-use crate::launch::{HEAVY_HITTERS, Launch, parse_bytes, parse_threads};
+use crate::launch::{HEAVY_HITTERS, Launch, parse_bytes, parse_threads, parse_threshold, threshold};
 use crate::{Context, Result};
 
 /// Room for [`MAX_CALL_DEPTH`](crate::flow::MAX_CALL_DEPTH) large frames. Pages that are not reached cost nothing.
@@ -17,6 +17,9 @@ const OPTIONS: &str = "Options:
       --memory BYTES      Limit the memory for matrices, as in 500M or 8GiB
       --skip-zeros        Let the absent cells of a sparse matrix absorb NaN and infinities
       --seed N            Make unseeded `rand` and `sample` repeat from run to run
+      --distributed       Run as one rank of an MPI job, if compiled with --distributed
+      --distribute-above BYTES
+                          Split matrices larger than this over the ranks
       --stats             Print statistics on stderr
       --stats-json FILE   Write statistics to FILE
   -h, --help              Print this help";
@@ -58,7 +61,7 @@ impl Executable {
 
     fn start(&self, Call { launch, arguments, skip_zeros, seed, .. }: Call) -> ExitCode {
         let mut cx = match launch.start() {
-            Ok(cx) => Context { arguments, next_seed: seed.map(|seed| Arc::new(seed.into())), ..cx },
+            Ok(cx) => Context { arguments, next_seed: seed.map(|seed| Arc::new(seed.into())).or(cx.next_seed), ..cx },
             Err(error) => return launch.finish(Context::shared(), Err(error)),
         };
         cx.settings.skip_zeros = skip_zeros || self.skip_zeros;
@@ -108,6 +111,10 @@ fn parse(words: Vec<String>) -> Result<Call, String> {
             ("--seed", _) => call.seed = Some(value()?.parse().map_err(|_| invalid("expected an integer".into()))?),
             ("--stats-json", _) => call.launch.stats_json = Some(value()?.into()),
             ("--stats", None) => call.launch.stats = Some(HEAVY_HITTERS),
+            ("--distributed", None) => call.launch.distribute_above = threshold(true, call.launch.distribute_above),
+            ("--distribute-above", _) => {
+                call.launch.distribute_above = Some(parse_threshold(&value()?).map_err(invalid)?)
+            }
             ("--skip-zeros", None) => call.skip_zeros = true,
             ("-h" | "--help", None) => call.help = true,
             _ if name.starts_with('-') => return Err(format!("unknown option `{word}`")),

@@ -84,6 +84,7 @@ pub(super) fn report<'a, T: Element>(cx: &Context, loops: impl Iterator<Item = (
 }
 
 /// A body that was compiled ahead of time.
+#[derive(Clone)]
 pub struct CompiledLoop<T> {
     fingerprint: u64,
     inputs: usize,

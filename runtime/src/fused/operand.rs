@@ -22,8 +22,14 @@ impl<T: Element> Operand<'_, T> {
         }
     }
 
+    /// A scalar, or the first cell of a matrix that has one.
     #[inline]
-    pub(super) fn matrix(&self) -> Option<&Matrix<T>> {
+    pub(crate) fn first(&self) -> f64 {
+        super::leaf::Leaf::from(self).first()
+    }
+
+    #[inline]
+    pub(crate) fn matrix(&self) -> Option<&Matrix<T>> {
         match self {
             Self::Matrix(x) => Some(x),
             Self::Owned(x) => Some(x),

@@ -9,12 +9,11 @@ use fusedml_kernel::tile::by_element;
 use fusedml_kernel::{Plan, Term};
 
 use super::direct::Direct;
-use super::leaf::Leaf;
 use super::loops::{CompiledLoop, Loops};
 use super::staged::Staged;
 use super::{Operand, Output, call};
 use crate::matrix::View;
-use crate::{Context, Element, Error, Result};
+use crate::{Context, Element, Error, Result, cluster};
 
 /// Shapes remembered for one plan: enough for a function that serves each layer of a network.
 const BINDINGS: usize = 8;
@@ -27,6 +26,7 @@ pub struct Operator {
     /// Where the script has it, for warnings.
     pub(super) place: String,
     pub(super) has_warned: AtomicBool,
+    pub(crate) stages: cluster::Stages,
     double: Cache<f64>,
     single: Cache<f32>,
 }
@@ -64,6 +64,7 @@ impl Operator {
             plan,
             place: String::new(),
             has_warned: false.into(),
+            stages: cluster::Stages::default(),
             double: Cache::default(),
             single: Cache::default(),
         }
@@ -86,9 +87,31 @@ impl Operator {
     /// Computes one output for each of the plan's. An error names the failing [term](Error::term).
     #[inline]
     pub fn run<T: Element>(&self, cx: &Context, inputs: &mut [Operand<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        static DOUBLE: Runner<f64> = Runner(Operator::call);
+        static DOUBLE: Runner<f64> = Runner(Operator::run_anywhere);
         static SINGLE: Runner<f32> = Runner(Operator::call);
         by_element::<Runner<T>>(&DOUBLE, &SINGLE).0(self, cx, inputs, outputs)
+    }
+
+    fn run_anywhere(&self, cx: &Context, inputs: &mut [Operand], outputs: &mut [Output]) -> Result<()> {
+        // Only the script's operators have a place. Those inside builtins must not split their results.
+        if let Some(cluster) = cluster::together()
+            && cluster.run(cx, self, !self.place.is_empty(), inputs, outputs)?
+        {
+            return Ok(());
+        }
+        self.run_here(cx, inputs, outputs)
+    }
+
+    #[inline]
+    pub(crate) fn run_here(&self, cx: &Context, inputs: &mut [Operand], outputs: &mut [Output]) -> Result<()> {
+        self.call(cx, inputs, outputs)
+    }
+
+    /// An operator for a part of this one's work, with its place and its compiled loops.
+    pub(crate) fn for_stage(&self, plan: Plan) -> Self {
+        let stage = Self::new(plan).at(self.place.clone());
+        self.double.loops.attached.get().inspect(|&loops| stage.attach(|| loops.clone()));
+        stage
     }
 
     #[inline]
@@ -111,7 +134,7 @@ impl Operator {
         thread_local!(static EXTENTS: Cell<Vec<Extent>> = const { Cell::new(Vec::new()) });
         let mut extents = EXTENTS.take();
         extents.clear();
-        let number = |index: usize| Leaf::from(&inputs[index]).first();
+        let number = |index: usize| inputs[index].first();
         bind::measure(&self.plan, |index| inputs[index].shape(), number, &mut extents)
             .map_err(|(term, message)| Error::new(message).in_term(term))?;
         let bind = || Binding::new(&self.plan, &extents, inputs);

@@ -14,6 +14,7 @@ mod numpy;
 mod parquet;
 mod privacy;
 mod progress;
+mod ranks;
 mod sink;
 mod source;
 #[cfg(test)]
@@ -31,7 +32,7 @@ pub use source::Part;
 pub use trace::{Trace, value_checksum};
 
 use crate::frame::Cell;
-use crate::{Context, Error, Frame, Matrix, Result, Scalar, Storage, Value, bail};
+use crate::{Context, Error, Frame, Matrix, Result, Scalar, Storage, Value, bail, cluster};
 
 /// Reads a file, or a folder of parts. What `stated` leaves open comes from the `.mtd` file, then from the data.
 pub fn read(cx: &Context, path: &str, stated: Description) -> Result<Value> {
@@ -77,7 +78,7 @@ pub fn decode(cx: &Context, parts: &[Part], about: &Description) -> Result<Value
     match value {
         Value::Matrix(x) => {
             about.check(first, (x.rows(), x.cols() - label), || Some(nonzeros(&x)))?;
-            Ok(if as_frame { Frame::from_matrix(cx, &x)?.into() } else { x.into() })
+            Ok(if as_frame { Frame::from_matrix(cx, &cluster::exchange::whole(cx, x)?)?.into() } else { x.into() })
         }
         _ => {
             let frame = value.frame()?;
@@ -97,24 +98,30 @@ pub fn write(cx: &Context, value: &Value, path: &str, stated: Description) -> Re
     let named = || Ok::<_, Error>(Format::of_name(path)?.filter(|format| format.is_foreign()).unwrap_or(Format::Text));
     let format = if let Value::Scalar(_) = value { Format::Text } else { stated.format.map_or_else(named, Ok)? };
     let about = Description { format: Some(format), ..stated }.of_value(value);
-    let write_all = || {
-        let sink = Sink::create(path)?;
-        match (value, format) {
-            (Value::Scalar(x), _) => sink.write(format!("{}\n", Cell::from(x)).as_bytes())?,
-            (Value::Frame(frame), Format::Csv) => csv::write_frame(cx, &sink, frame, &about)?,
-            (Value::Frame(frame), Format::Text) => cells::write_frame(cx, &sink, frame)?,
-            (Value::Frame(frame), Format::Binary) => binary::write_frame(cx, &sink, frame)?,
-            #[cfg(feature = "parquet")]
-            (Value::Frame(frame), Format::Parquet) => parquet::write_frame(&sink, frame)?,
-            (Value::Frame(frame), _) => write_matrix(cx, &sink, &frame.to_matrix(cx)?, format, &about)?,
-            (Value::Matrix(x), _) => write_matrix(cx, &sink, x, format, &about)?,
-            _ => bail!("only a matrix, a frame or a scalar can be written, not {}", value.kind()),
-        }
-        let has_metadata = !format.is_foreign() && format != Format::MatrixMarket;
-        let receipt = about.lineage.as_ref().map(|trace| cx.lineage.receipt(trace, value));
-        sink.commit(about.to_json(has_metadata, receipt).as_deref(), about.lineage.as_deref())
+    let outcome = match cluster::together() {
+        Some(cluster) => ranks::write(cx, cluster, value, path, &about),
+        None => write_file(cx, value, path, &about),
     };
-    write_all().map_err(|error: Error| Error::new(format!("cannot write {}: {}", path.display(), error.message())))
+    outcome.map_err(|error: Error| Error::new(format!("cannot write {}: {}", path.display(), error.message())))
+}
+
+fn write_file(cx: &Context, value: &Value, path: &Path, about: &Description) -> Result<()> {
+    let format = about.format.unwrap_or(Format::Text);
+    let sink = Sink::create(path)?;
+    match (value, format) {
+        (Value::Scalar(x), _) => sink.write(format!("{}\n", Cell::from(x)).as_bytes())?,
+        (Value::Frame(frame), Format::Csv) => csv::write_frame(cx, &sink, frame, about)?,
+        (Value::Frame(frame), Format::Text) => cells::write_frame(cx, &sink, frame)?,
+        (Value::Frame(frame), Format::Binary) => binary::write_frame(cx, &sink, frame)?,
+        #[cfg(feature = "parquet")]
+        (Value::Frame(frame), Format::Parquet) => parquet::write_frame(&sink, frame)?,
+        (Value::Frame(frame), _) => write_matrix(cx, &sink, &frame.to_matrix(cx)?, format, about)?,
+        (Value::Matrix(x), _) => write_matrix(cx, &sink, x, format, about)?,
+        _ => bail!("only a matrix, a frame or a scalar can be written, not {}", value.kind()),
+    }
+    let has_metadata = !format.is_foreign() && format != Format::MatrixMarket;
+    let receipt = about.lineage.as_ref().map(|trace| cx.lineage.receipt(trace, value));
+    sink.commit(about.to_json(has_metadata, receipt).as_deref(), about.lineage.as_deref())
 }
 
 fn write_matrix(cx: &Context, sink: &Sink, x: &Matrix, format: Format, about: &Description) -> Result<()> {
@@ -158,6 +165,9 @@ fn read_scalar(part: &Part, ty: ScalarType) -> Result<Value> {
 }
 
 fn nonzeros(x: &Matrix) -> usize {
+    if let Some((split, cluster)) = x.split().zip(cluster::together()) {
+        return cluster.each([nonzeros(&split.part)]).as_flattened().iter().sum();
+    }
     match x.storage() {
         Storage::Dense(x) => x.nonzeros(),
         Storage::Sparse(x) => x.values().len(),

@@ -2,6 +2,7 @@
 
 use std::io::{BufWriter, Cursor, Write};
 
+use fusedml_kernel::distribute::Layout;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -10,6 +11,7 @@ use super::entries::{Entry, Repeated, assemble, canonical};
 use super::source::read_within_limit;
 use super::{Part, Sink, failure, visit_cells};
 use crate::builtins::build;
+use crate::cluster::{self, Split};
 use crate::matrix::{Pattern, memory};
 use crate::{Context, Csr, Dense, Matrix, Result, Storage, bail, ops, parallel};
 
@@ -123,6 +125,14 @@ pub fn read_npy(cx: &Context, bytes: &[u8]) -> Result<Matrix> {
     if rows.max(cols) > bytes.len().max(u32::MAX as usize) {
         bail!("the header claims more than the file holds");
     }
+    if let (layout @ Layout::Rows, own) = cluster::own_rows((rows, cols))
+        && !array.by_column
+    {
+        let (mut part, row_bytes) = (Dense::for_overwrite(own.len(), cols)?, cols * array.size);
+        let bytes = &array.bytes[own.start * row_bytes..own.end * row_bytes];
+        Array { bytes, ..array }.decode(cx, part.values_mut(), |value| value)?;
+        return Ok(Split::matrix(layout, (rows, cols), build::compact(cx, part.into())?));
+    }
     let mut x = if array.by_column { Dense::for_overwrite(cols, rows) } else { Dense::for_overwrite(rows, cols) }?;
     array.decode(cx, x.values_mut(), |value| value)?;
     build::compact(cx, if array.by_column { ops::transpose(cx, &x.into())? } else { x.into() })
@@ -182,7 +192,15 @@ fn header(dtype: &str, shape: &str) -> Vec<u8> {
 }
 
 pub fn write_npy(cx: &Context, sink: &Sink, x: &Matrix) -> Result<()> {
-    sink.write(&header("<f8", &format!("{}, {}", x.rows(), x.cols())))?;
+    write_npy_header(sink, x.shape())?;
+    write_npy_rows(cx, sink, x)
+}
+
+pub fn write_npy_header(sink: &Sink, (rows, cols): (usize, usize)) -> Result<()> {
+    sink.write(&header("<f8", &format!("{rows}, {cols}")))
+}
+
+pub fn write_npy_rows(cx: &Context, sink: &Sink, x: &Matrix) -> Result<()> {
     sink.write_rows(cx, x.rows(), x.rows().saturating_mul(x.cols()), |rows, out| match x.storage() {
         Storage::Dense(x) => {
             out.extend(x.values()[rows.start * x.cols()..rows.end * x.cols()].iter().flat_map(|x| x.to_le_bytes()))

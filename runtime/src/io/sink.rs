@@ -25,11 +25,10 @@ pub struct Sink {
 
 impl Sink {
     pub fn create(path: &Path) -> Result<Self> {
-        let gzip = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
+        let gzip = is_gzipped(path);
         let old = fs::metadata(path).ok();
         if old.as_ref().is_some_and(|old| !old.is_file() && !old.is_dir()) || path == Path::new("/dev/stdout") {
-            let file = File::options().append(true).open(path).map_err(failure)?;
-            return Ok(Self { file, path: path.into(), pending: None, gzip });
+            return Self::append(path, path);
         }
         if path.is_dir() && !holds_only_parts(path).map_err(failure)? {
             bail!("it is a folder, and not one of part files");
@@ -44,6 +43,17 @@ impl Sink {
             file.set_permissions(old.permissions()).map_err(failure)?;
         }
         Ok(Self { file, path: path.into(), pending: Some((temporary, target)), gzip })
+    }
+
+    /// Adds to the end of `file`, which is `path` or will become it.
+    pub fn append(file: &Path, path: &Path) -> Result<Self> {
+        let file = File::options().append(true).open(file).map_err(failure)?;
+        Ok(Self { file, path: path.into(), pending: None, gzip: is_gzipped(path) })
+    }
+
+    /// Where the bytes are until they are committed.
+    pub fn pending_path(&self) -> &Path {
+        self.pending.as_ref().map_or(&self.path, |(temporary, _)| temporary)
     }
 
     /// The file, for a library that compresses by itself.
@@ -145,6 +155,10 @@ impl Sink {
         fs::rename(&target, &old)?;
         Ok(temporary.persist(&target).inspect_err(|_| _ = fs::rename(&old, &target))?)
     }
+}
+
+fn is_gzipped(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
 }
 
 /// Whether a folder is what SystemDS or Spark writes in place of one file.

@@ -22,6 +22,7 @@ pub use fusedml_kernel::Element;
 pub use row::Row;
 pub use view::{CsrView, DenseView, View};
 
+use crate::cluster::Split;
 use crate::{Context, Result};
 
 /// A matrix in either format. Clones share their cells until one is written.
@@ -36,6 +37,8 @@ struct Shared<T: Element> {
     range: OnceLock<Range>,
     /// Its cells are those of an input file.
     is_read_only: bool,
+    /// With this, `storage` is an empty sparse matrix that must not be read.
+    split: Option<Box<Split<T>>>,
 }
 
 #[derive(Debug)]
@@ -60,6 +63,7 @@ impl<T: Element> Matrix<T> {
 
     #[inline]
     pub fn storage(&self) -> &Storage<T> {
+        assert!(self.split().is_none(), "only a program that was compiled for several ranks can run on them");
         self.0.edits.as_ref().map_or(&self.0.storage, |edits| edits.merged(&self.0.storage))
     }
 
@@ -111,8 +115,17 @@ impl<T: Element> Matrix<T> {
         Arc::strong_count(&self.0) > 1 || self.0.is_read_only
     }
 
+    /// This rank's share, if no rank holds all the cells.
+    #[inline]
+    pub(crate) fn split(&self) -> Option<&Split<T>> {
+        self.0.split.as_deref().filter(|_| cfg!(feature = "mpi"))
+    }
+
     #[inline]
     pub fn shape(&self) -> (usize, usize) {
+        if let Some(split) = self.split() {
+            return split.shape;
+        }
         match &self.0.storage {
             Storage::Dense(x) => (x.rows(), x.cols()),
             Storage::Sparse(x) => (x.rows(), x.cols()),
@@ -182,7 +195,7 @@ impl Matrix {
     /// The doubles at the end of a mapped file, in place, if they are aligned.
     pub(crate) fn mapped(contents: Arc<dyn AsRef<[u8]> + Send + Sync>, rows: usize, cols: usize) -> Option<Self> {
         let storage = Storage::Dense(Dense::new(rows, cols, disk::Mapped::input(contents, rows * cols)?.into()));
-        Some(Self(Arc::new(Shared { storage, edits: None, range: OnceLock::new(), is_read_only: true })))
+        Some(Self(Arc::new(Shared { storage, edits: None, range: OnceLock::new(), is_read_only: true, split: None })))
     }
 }
 
@@ -203,7 +216,16 @@ impl<T: Element> Default for Matrix<T> {
 
 impl<T: Element> From<Storage<T>> for Matrix<T> {
     fn from(storage: Storage<T>) -> Self {
-        Self(Arc::new(Shared { storage, edits: None, range: OnceLock::new(), is_read_only: false }))
+        Self(Arc::new(Shared { storage, edits: None, range: OnceLock::new(), is_read_only: false, split: None }))
+    }
+}
+
+impl From<Split> for Matrix {
+    fn from(split: Split) -> Self {
+        let none = Csr::new(Pattern { cols: 0, offsets: vec![0], columns: Vec::new() }, Buffer::default());
+        let mut x = Self::from(none);
+        x.unshared().split = Some(split.into());
+        x
     }
 }
 

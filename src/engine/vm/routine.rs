@@ -6,7 +6,7 @@ use std::time::Instant;
 use fusedml_codegen::ir::{self, Dim, FuncId, Stamp, Type};
 use fusedml_codegen::{fusion, optimize, schedule};
 use fusedml_runtime::stats::Count;
-use fusedml_runtime::{Context, Scalar, Value};
+use fusedml_runtime::{Context, Scalar, Value, cluster};
 
 use super::code::Code;
 use super::outline::{self, Part};
@@ -152,8 +152,9 @@ fn observe(arg: &Value, declared: &Stamp) -> Stamp {
     let seen = match arg {
         _ if declared.constant.is_some() || declared.fill.is_some() => return declared.clone(),
         Value::Matrix(x) => {
-            let density = x.stored_len().max(1) as f64 / (x.rows() as f64 * x.cols() as f64).max(1.0);
-            let density = Some(if x.is_sparse() { (density.log2() / 2.0).ceil().exp2().powi(2) } else { 1.0 });
+            let density = |stored: usize| stored.max(1) as f64 / (x.rows() as f64 * x.cols() as f64).max(1.0);
+            let rounded = |stored| (density(stored).log2() / 2.0).ceil().exp2().powi(2);
+            let density = Some(cluster::sparse_len(x).map_or(1.0, rounded));
             Stamp { density, ..Stamp::matrix(Dim::Const(x.rows() as u64), Dim::Const(x.cols() as u64)) }
         }
         &Value::Scalar(Scalar::Int(n @ 0..)) => Stamp { extent: Dim::Const(n as u64), ..Stamp::of(Type::Int) },

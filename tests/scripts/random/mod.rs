@@ -92,7 +92,8 @@ impl Case {
 
     fn fault(&self) -> Option<String> {
         Selector::ALL.into_iter().rev().find_map(|selector| {
-            let options = Options { fusion: fusion::Options { selector, memory: None }, ..self.options.clone() };
+            let options =
+                Options { fusion: fusion::Options { selector, ..Default::default() }, ..self.options.clone() };
             let outcome = std::panic::catch_unwind(|| self.check(&options)).unwrap_or_else(|_| Err("panicked".into()));
             Some(format!("under {selector}: {}\n{}", outcome.err()?, self.describe(&options)))
         })

@@ -63,7 +63,9 @@ impl<'a> Toolchain<'a> {
         settings.sort();
         let key = |text: String| blake3::hash(text.as_bytes()).to_hex()[..16].to_owned();
         let package = self.folder.join(key(format!("{:?}", sources.0)));
-        let build = key(format!("{version} {:?} {settings:?}", self.target));
+        // MPI is in no tier: an executable that does not use it must not need its library.
+        let mpi: &[&str] = if features.contains(&"mpi") { &["mpi"] } else { &[] };
+        let build = key(format!("{version} {:?} {settings:?}{}", self.target, mpi.concat()));
         let record = |tier: usize| package.join(format!("{build}-{tier}.built"));
         let tier = TIERS.iter().rposition(|tier| tier.iter().any(|feature| features.contains(feature))).unwrap_or(0);
         let built = || {
@@ -80,7 +82,7 @@ impl<'a> Toolchain<'a> {
             return Ok(library);
         }
         eprintln!("Building the runtime in {}. Later compiles reuse it.", self.folder.display());
-        sources.write_package(&package, "runtime", &TIERS[..=tier].concat(), ("src/lib.rs", ""))?;
+        sources.write_package(&package, "runtime", &[&TIERS[..=tier].concat(), mpi].concat(), ("src/lib.rs", ""))?;
         let library = self.cargo_build(&package)?;
         let relative = library.strip_prefix(&self.folder).unwrap_or(&library);
         fs::write(record(tier), relative.to_string_lossy().as_bytes()).map_err(cannot("write in", &package))?;

@@ -119,6 +119,7 @@ pub fn run(source: &Source, args: &Args) -> Result<()> {
     if args.parquet || features.contains(&"io") && rust.contains("parquet") {
         features.push("parquet");
     }
+    features.extend(options.fusion.distribute_above.map(|_| "mpi"));
     match args.emit {
         Emit::Rust if args.output.is_none() => crate::print(&rust)?,
         Emit::Rust if args.check => check(&output, &rust)?,

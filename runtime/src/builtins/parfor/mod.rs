@@ -6,6 +6,7 @@
 //! as the iterations are independent.
 
 mod overlay;
+mod spread;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -15,7 +16,7 @@ use fusedml_kernel::BinaryOp;
 use overlay::{is_same, overlay};
 
 use crate::flow::Counter;
-use crate::{Context, Error, Matrix, Result, Scalar, Value, dynamic, parallel};
+use crate::{Context, Error, Matrix, Result, Scalar, Value, cluster, dynamic, parallel};
 
 const CHUNKS: u64 = 128;
 /// The most cells that are worth copying and comparing once for each chunk.
@@ -39,6 +40,9 @@ thread_local!(static IN_PARFOR: Cell<bool> = const { Cell::new(false) });
 
 /// Returns the carried variables as they are after the loop, or the error of the first iteration that fails.
 pub fn run(cx: &Context, counter: Counter, carried: Vec<(Value, Merge)>, body: &Body) -> Result<Vec<Value>> {
+    if let Some(cluster) = cluster::together() {
+        return spread::run(cx, cluster, counter, carried, body);
+    }
     let (mut initial, merges): (Vec<Value>, Vec<Merge>) = carried.into_iter().unzip();
     let kept: Vec<usize> =
         (0..merges.len()).filter(|&at| merges[at] == Merge::Disjoint && is_large(&initial[at])).collect();
@@ -144,12 +148,7 @@ impl Loop<'_> {
     }
 
     fn run_chunk(&self, chunk: usize, iterations: Counter, large: &mut [Value]) -> Result<()> {
-        let starts = self.initial.iter().zip(&self.merges).map(|(value, merge)| match (merge, value) {
-            (Merge::Sum, Value::Matrix(x)) => Matrix::zeros(self.cx, x.rows(), x.cols()).map(Value::from),
-            (Merge::Sum, Value::Scalar(Scalar::Str(_))) => Ok("".into()),
-            (Merge::Sum, Value::Scalar(x)) => Ok(Scalar::Int(0).cast(x.ty())?.into()),
-            _ => Ok(value.clone()),
-        });
+        let starts = self.initial.iter().zip(&self.merges).map(|(value, &merge)| start(self.cx, value, merge));
         let mut values = starts.collect::<Result<Vec<Value>>>()?;
         let mut exchange = |values: &mut [Value]| {
             self.kept.iter().zip(&mut *large).for_each(|(&at, large)| std::mem::swap(&mut values[at], large));
@@ -167,24 +166,35 @@ impl Loop<'_> {
         } {
             progress.merged += 1;
             drop(progress);
-            self.merge(&mut totals, values)?;
+            merge(self.cx, &self.merges, &self.initial, &mut totals, values)?;
             progress = self.progress();
         }
         progress.totals = Some(totals);
         Ok(())
     }
+}
 
-    fn merge(&self, totals: &mut [Value], values: Vec<Value>) -> Result<()> {
-        for (at, (total, value)) in totals.iter_mut().zip(values).enumerate() {
-            match (self.merges[at], &self.initial[at]) {
-                (Merge::Sum, Value::Matrix(_) | Value::Scalar(_)) => {
-                    *total = dynamic::binary(self.cx, BinaryOp::Add, std::mem::take(total), value)?;
-                }
-                (Merge::Disjoint, initial) => overlay(self.cx, total, initial, value)?,
-                (_, initial) if is_same(initial, &value) => {}
-                _ => *total = value,
-            }
-        }
-        Ok(())
+/// What a variable holds before a chunk.
+fn start(cx: &Context, initial: &Value, merge: Merge) -> Result<Value> {
+    match (merge, initial) {
+        (Merge::Sum, Value::Matrix(x)) => Matrix::zeros(cx, x.rows(), x.cols()).map(Value::from),
+        (Merge::Sum, Value::Scalar(Scalar::Str(_))) => Ok("".into()),
+        (Merge::Sum, Value::Scalar(x)) => Ok(Scalar::Int(0).cast(x.ty())?.into()),
+        _ => Ok(initial.clone()),
     }
+}
+
+/// Takes the values after a chunk into the totals.
+fn merge(cx: &Context, merges: &[Merge], initial: &[Value], totals: &mut [Value], values: Vec<Value>) -> Result<()> {
+    for (at, (total, value)) in totals.iter_mut().zip(values).enumerate() {
+        match (merges[at], &initial[at]) {
+            (Merge::Sum, Value::Matrix(_) | Value::Scalar(_)) => {
+                *total = dynamic::binary(cx, BinaryOp::Add, std::mem::take(total), value)?;
+            }
+            (Merge::Disjoint, initial) => overlay(cx, total, initial, value)?,
+            (_, initial) if is_same(initial, &value) => {}
+            _ => *total = value,
+        }
+    }
+    Ok(())
 }

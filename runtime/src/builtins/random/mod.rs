@@ -15,7 +15,9 @@ pub use sample::sample;
 pub(super) use sample::sample_options;
 
 use super::build::{self, extent};
+use super::index;
 use super::reshape::fill;
+use crate::cluster::{self, Split};
 use crate::kernel::scalar::JavaDouble;
 use crate::matrix::{Row, memory};
 use crate::{Context, Dense, Matrix, Result, bail, parallel};
@@ -49,8 +51,12 @@ pub fn rand(
     if !(0.0..=1.0).contains(&sparsity) {
         bail!("`sparsity` must be from 0 to 1, not {}", JavaDouble(sparsity));
     }
+    let (layout, own) = cluster::own_rows((rows, cols));
+    let placed = |part| Split::matrix(layout, (rows, cols), part);
     let pdf = match pdf.to_ascii_lowercase().as_str() {
-        "uniform" if min == max && (sparsity == 1.0 || min == 0.0) => return fill(cx, min, rows, cols),
+        "uniform" if min == max && (sparsity == 1.0 || min == 0.0) => {
+            return fill(cx, min, own.len(), cols).map(placed);
+        }
         "uniform" => Pdf::Uniform { min, width: if min == max { 0.0 } else { max - min } },
         "normal" => Pdf::Normal,
         "poisson" if lambda > 0.0 && lambda <= 1e15 => Pdf::Poisson { mean: lambda },
@@ -58,24 +64,30 @@ pub fn rand(
         _ => bail!("`pdf` must be \"uniform\", \"normal\" or \"poisson\", not \"{pdf}\""),
     };
     if rows == 0 || cols == 0 || 1.0 - sparsity == 1.0 {
-        return Matrix::zeros(cx, rows, cols);
+        return Matrix::zeros(cx, own.len(), cols).map(placed);
     }
     let nonzeros = (rows as f64 * cols as f64 * sparsity) as usize;
     let sparse = sparsity < 1.0 && cx.settings.prefers_sparse(rows, cols, nonzeros);
-    let (bands, across) = (rows.div_ceil(BLOCK), cols.div_ceil(BLOCK));
+    // The grid has only the bands that hold this process's rows.
+    let (above, bands, across) = (own.start / BLOCK, own.end.div_ceil(BLOCK), cols.div_ceil(BLOCK));
+    let (height, own) = (rows.min(bands * BLOCK) - above * BLOCK, own.start % BLOCK..own.end - above * BLOCK);
+    let nonzeros = (height as f64 * cols as f64 * sparsity) as usize;
     memory::check(bands.saturating_mul(across), size_of::<i64>())?;
     // Room is found first, so that a size that fits nowhere is refused before any seed is drawn.
+    let is_full = sparsity == 1.0 && !matches!(pdf, Pdf::Poisson { .. });
+    let room = if is_full { own.len() } else { height };
     let out =
-        if sparse { memory::check(nonzeros, 24).map(|()| None) } else { Dense::for_overwrite(rows, cols).map(Some) }?;
+        if sparse { memory::check(nonzeros, 24).map(|()| None) } else { Dense::for_overwrite(room, cols).map(Some) }?;
 
     let mut well = Well::from_lcg(Lcg::new(seed_or_fresh(cx, seed)));
-    let seeds = std::iter::repeat_with(|| well.long()).take(bands * across).collect();
-    let grid = Grid { rows, cols, across, seeds, pdf, sparsity };
-    match (out, pdf) {
-        (None, _) => grid.sparse(cx, nonzeros),
-        (Some(out), Pdf::Uniform { .. } | Pdf::Normal) if sparsity == 1.0 => Ok(grid.full(cx, out).into()),
-        (Some(out), _) => Ok(grid.dense(cx, out).into()),
-    }
+    let seeds = std::iter::repeat_with(|| well.long()).take(bands * across).skip(above * across).collect();
+    let grid = Grid { rows: height, cols, across, seeds, pdf, sparsity };
+    let bands = match out {
+        Some(out) if is_full => return Ok(placed(grid.full(cx, out, own.start).into())),
+        Some(out) => grid.dense(cx, out).into(),
+        None => grid.sparse(cx, nonzeros)?,
+    };
+    index::block(cx, &bands, own, 0..cols).map(placed)
 }
 
 pub(super) fn seed_or_fresh(cx: &Context, seed: i64) -> i64 {
@@ -99,12 +111,12 @@ struct Grid {
 
 impl Grid {
     /// With every cell filled, a cell's place tells its draw, so the work can be cut anywhere.
-    fn full(&self, cx: &Context, mut out: Dense) -> Dense {
+    fn full(&self, cx: &Context, mut out: Dense, first_row: usize) -> Dense {
         let cells = out.values_mut();
         let work = cells.len() * if let Pdf::Normal = self.pdf { SLOW_WORK } else { UNIFORM_WORK };
         let len = build::block_len(cells.len(), work);
         parallel::for_each(cx, work, cells.chunks_mut(len).enumerate(), |(piece, mut cells)| {
-            let mut at = piece * len;
+            let mut at = first_row * self.cols + piece * len;
             while !cells.is_empty() {
                 let (row, col) = (at / self.cols, at % self.cols);
                 let width = BLOCK.min(self.cols - col / BLOCK * BLOCK);

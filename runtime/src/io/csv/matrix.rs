@@ -1,8 +1,11 @@
 //! Parses a CSV table of numbers: counts the rows of each chunk, then parses each straight into its rows.
 
+use std::ops::Range;
+
 use super::layout::Layout;
 use super::records::{Field, Records, is_blank};
 use crate::builtins::build;
+use crate::cluster::{self, Split};
 use crate::io::source::{Chunk, excerpt, parse_chunks};
 use crate::io::{Description, numbers};
 use crate::{Context, Dense, Matrix, Result, parallel};
@@ -15,12 +18,14 @@ struct Parser<'a> {
     blank_rows: bool,
 }
 
-pub fn read(cx: &Context, layout: &Layout, about: &Description, blank_rows: bool) -> Result<Matrix> {
+pub fn read<'a>(cx: &Context, layout: &'a Layout<'a>, about: &'a Description, blank_rows: bool) -> Result<Matrix> {
     let decimal_comma = about.decimal_comma.unwrap_or_else(|| layout.has_decimal_comma());
     let (parser, chunks, cols) = (Parser { layout, about, decimal_comma, blank_rows }, layout.chunks(cx), layout.cols);
     let bytes = chunks.iter().map(|chunk| chunk.text.len()).sum();
-    let counts =
-        parallel::map(cx, bytes, &chunks, |&chunk| chunk.lines().filter(|line| parser.is_row(chunk, line)).count());
+    let count = |chunks: &[Chunk<'a>]| {
+        parallel::map(cx, bytes, chunks, |&chunk| chunk.lines().filter(|line| parser.is_row(chunk, line)).count())
+    };
+    let counts = cluster::together().map_or_else(|| Ok(count(&chunks)), |cluster| cluster.map(&chunks, count))?;
     let rows: usize = counts.iter().sum();
     if rows.saturating_mul(cols.saturating_sub(1)) > bytes || cols == 0 {
         // The file cannot hold so many cells, so a row is ragged: find it before anything is allocated.
@@ -33,22 +38,39 @@ pub fn read(cx: &Context, layout: &Layout, about: &Description, blank_rows: bool
             }
         }
     }
-    let mut x = Dense::for_overwrite(rows, cols)?;
+    let (placement, own) = cluster::own_rows((rows, cols));
+    let (chunks, counts) = if own.len() < rows { parser.within(chunks, counts, &own) } else { (chunks, counts) };
+    let mut x = Dense::for_overwrite(own.len(), cols)?;
     let outputs = build::split(x.values_mut(), counts.iter().map(|count| count * cols));
-    let filled = parse_chunks(cx, &chunks, outputs, |chunk, out| parser.chunk(chunk, out))?;
-    if let Some((chunk, (place, col))) = chunks.iter().zip(filled).find_map(|(chunk, filled)| Some((chunk, filled?)))
-        && (about.fill, about.default, about.nonzeros) == (None, None, None)
-    {
-        let message = "empty cells are read as 0; default= gives another value, and fill=FALSE refuses them";
-        cx.warn(chunk.part.fault_at(place, col, message).message());
+    let filled = cluster::agree(parse_chunks(cx, &chunks, outputs, |chunk, out| parser.chunk(chunk, out)))?;
+    let message = "empty cells are read as 0; default= gives another value, and fill=FALSE refuses them";
+    let empty = chunks.iter().zip(filled).find_map(|(chunk, filled)| Some((chunk, filled?)));
+    let empty = empty.filter(|_| (about.fill, about.default, about.nonzeros) == (None, None, None));
+    let checked = empty.map_or(Ok(()), |(chunk, (place, col))| Err(chunk.part.fault_at(place, col, message)));
+    if let Err(warning) = cluster::agree(checked) {
+        cx.warn(warning.message());
     }
-    build::compact(cx, x.into())
+    Ok(Split::matrix(placement, (rows, cols), build::compact(cx, x.into())?))
 }
 
 impl<'a> Parser<'a> {
     #[inline]
     fn is_row(&self, rest: Chunk<'a>, line: &'a [u8]) -> bool {
         self.blank_rows || !Records { rest, separator: self.layout.separator }.skip_blanks(line).is_empty()
+    }
+
+    /// The chunks that hold some of `rows`, each from the first of those on, and how many it holds.
+    fn within(&self, chunks: Vec<Chunk<'a>>, counts: Vec<usize>, rows: &Range<usize>) -> (Vec<Chunk<'a>>, Vec<usize>) {
+        let mut end = 0;
+        let trim = |(mut chunk, count): (Chunk<'a>, usize)| {
+            let (start, around) = (end, chunk);
+            end += count;
+            let kept = Some(start.max(rows.start)..end.min(rows.end)).filter(|kept| !kept.is_empty())?;
+            let lines = std::iter::from_fn(|| chunk.next_line()).filter(|line| self.is_row(around, line));
+            lines.take(kept.start - start).for_each(drop);
+            Some((chunk, kept.len()))
+        };
+        chunks.into_iter().zip(counts).filter_map(trim).unzip()
     }
 
     /// Fills `out` from a chunk. Returns the line and column of the first empty cell.
