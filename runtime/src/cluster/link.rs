@@ -45,7 +45,9 @@ pub fn stop(fault: Option<&dyn Fn()>) -> bool {
     let patience = PATIENCE.mul_f64(1.0 + rank as f64 / f64::from(end.size()));
     if let Some((_pending, report)) = wait(end.immediate_barrier(), fault.map(|_| patience)).zip(fault) {
         report();
-        end.abort(1);
+        // The launcher drops output that it has not forwarded yet.
+        std::thread::sleep(PATIENCE / 10);
+        SimpleCommunicator::world().abort(1);
     }
     let mut failed = vec![false; end.size() as usize];
     end.all_gather_into(&fault.is_some(), &mut failed[..]);
