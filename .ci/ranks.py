@@ -19,8 +19,9 @@ Run = subprocess.CompletedProcess[str]
 
 
 def run(script: Path, ranks: int = 0, above: int = 0, *options: str) -> Run:
-    """With no ranks, as an ordinary process."""
-    command = [FUSEDML, "run", script.name, "--jit", "off", *options]
+    """Runs a script or an executable; with no ranks, as an ordinary process."""
+    is_source = script.suffix == ".dml"
+    command = [FUSEDML, "run", script.name, "--jit", "off", *options] if is_source else [str(script)]
     if ranks:
         command = [*LAUNCHER, str(ranks), *command, "--distributed", "--distribute-above", str(above)]
     env = os.environ | {"UCX_TLS": "self,sm", "MPIEXEC_TIMEOUT": "60"}
@@ -49,6 +50,32 @@ def algorithms(folder: Path) -> Iterator[str]:
                 yield f"regression sent {sent} bytes: it should send its totals, and no column"
 
 
+def plans(folder: Path) -> Iterator[str]:
+    command = [FUSEDML, "explain", "kmeans.dml", "--distribute-above", "50000"]
+    text = subprocess.check_output(command, cwd=folder, text=True)
+    if "; local" not in text or "distributed, sends 224 B of totals, gathers 0 B" not in text:
+        yield text
+
+    (folder / "secret").write_text("1,2\n3,4\n")
+    (folder / "secret.mtd").write_text('{"format": "csv", "privacy": "Private"}')
+    (folder / "label.dml").write_text('write(read("secret") * 2, "copy", format="csv")')
+    got = run(folder / "label.dml", 2)
+    if got.returncode or '"Private"' not in (folder / "copy.mtd").read_text():
+        yield f"the label was lost: {got.stderr}"
+
+
+def executable(folder: Path) -> Iterator[str]:
+    """Links the emitted code to the runtime that was just built, as `compile` would first build one for release."""
+    build = ["cargo", "build", "--quiet", "--package=fusedml-cli", "--features=mpi", "--message-format=json"]
+    messages = map(json.loads, subprocess.check_output(build, cwd=TESTS).splitlines())
+    runtime = next(Path(it["filenames"][0]) for it in messages if it.get("target", {}).get("name") == "fusedml_runtime")
+    emit = [FUSEDML, "compile", "files.dml", "--distributed", "--emit", "rust", "-o", "files.rs"]
+    link = ["rustc", "--edition=2024", "files.rs", f"--extern=fusedml_runtime={runtime}", f"-L{runtime.parent}"]
+    for command in emit, link:
+        subprocess.check_call(command, cwd=folder)
+    yield from differences("the executable", run(folder / "files", 2), run(folder / "files.dml"))
+
+
 def failures(folder: Path) -> Iterator[str]:
     (folder / "bad.csv").write_text("1,2\n" * 99 + "1,x\n")
     (folder / "bad_cell.dml").write_text('write(read("bad.csv", format="csv"), "out.csv", format="csv")')
@@ -71,7 +98,7 @@ def conformance(folder: Path) -> Iterator[str]:
 
 
 def main() -> int:
-    groups = {"algorithms": (algorithms, "ranks"), "failures": (failures, "ranks")}
+    groups = {check.__name__: (check, "ranks") for check in [algorithms, plans, executable, failures]}
     groups |= {group: (conformance, f"conformance/{group}") for group in ["matrix", "traps", "parfor", "random"]}
     failed = False
     for group in sys.argv[2:] or groups:

@@ -16,6 +16,9 @@ use serde_json::{Value as Json, json};
 use crate::cli::Common;
 
 pub fn run(path: &Path, output: Option<&str>, mut common: Common) -> Result<ExitCode> {
+    if common.launch().distribute_above.is_some() {
+        bail!("a replay runs as one process; leave out --distributed");
+    }
     let (trace, receipt) = (Trace::read(path)?, Replay::receipt(path));
     if trace.reads_clock {
         bail!("{}: the value depends on `time()`, so it cannot be computed again", path.display());

@@ -16,10 +16,11 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
+use fusedml_kernel::Level;
 use fusedml_kernel::distribute::{Layout, Team};
 
 pub(crate) use self::operator::Stages;
-use crate::{Context, Element, Matrix, Result};
+use crate::{Context, Element, Matrix, Result, bail};
 
 static CLUSTER: OnceLock<Cluster> = OnceLock::new();
 
@@ -119,7 +120,13 @@ impl Cluster {
         let (rank, ranks, neighbours) = link::start()?;
         let (is_apart, held, exchanges, bytes_sent) = Default::default();
         let team = Team { rank, ranks, threshold };
-        Ok(CLUSTER.get_or_init(|| Self { team, neighbours, is_apart, held, exchanges, bytes_sent }))
+        let cluster = CLUSTER.get_or_init(|| Self { team, neighbours, is_apart, held, exchanges, bytes_sent });
+        // Levels sum in different orders, and ranks whose last bits differ would take different branches.
+        let level = [Level::active() as usize];
+        if cluster.each(level).iter().any(|&other| other != level) {
+            bail!("the ranks have different SIMD levels; set FUSEDML_SIMD to the lowest, such as avx2, on all");
+        }
+        Ok(cluster)
     }
 
     /// Ends this rank's part, and returns whether every rank succeeded. Of those with a `fault`, one reports it; and
