@@ -58,13 +58,15 @@ def install_peers(venv: Path) -> None:
 
 
 def command(engine: str, case: Path, scratch: Path, options: argparse.Namespace) -> list[str]:
+    home = next(options.venv.glob("lib/*/site-packages/systemds"))
+    library = ["--lib", str(home / "SystemDS.jar")] if options.suite == "library" else []
     if engine == "run":
-        return [options.fusedml, "run", str(case)]
+        return [options.fusedml, "run", str(case), *library]
     if engine == "compiled":
-        subprocess.run([options.fusedml, "compile", case, "-o", scratch / "model"], cwd=HERE, check=True)
+        subprocess.run([options.fusedml, "compile", case, *library, "-o", scratch / "model"], cwd=HERE, check=True)
         return [str(scratch / "model")]
     if engine.startswith("systemds"):
-        home, config = next(options.venv.glob("lib/*/site-packages/systemds")), scratch / "config.xml"
+        config = scratch / "config.xml"
         config.write_text(f"<root><sysds.codegen.enabled>{engine != 'systemds'}</sysds.codegen.enabled></root>")
         main = ["-cp", f"{home}/SystemDS.jar:{home}/lib/*", "org.apache.sysds.api.DMLScript"]
         return [*JAVA.split(), *main, "-exec", "singlenode", "-config", str(config), "-f", str(case)]
@@ -89,7 +91,7 @@ def read_bounds(options: argparse.Namespace) -> dict[str, float]:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="cases to run (default: the whole suite)")
-    parser.add_argument("--suite", choices=TWINS, default="cases")
+    parser.add_argument("--suite", choices=[*TWINS, "library"], default="cases")
     parser.add_argument("--engines", default=",".join(PEERS + OURS))
     parser.add_argument("--fusedml", type=os.path.abspath, help="the binary (default: build this checkout)")
     parser.add_argument("--venv", type=lambda path: Path(path).resolve(), default=ROOT / "target" / "peers")
@@ -106,6 +108,7 @@ def main() -> int:
         subprocess.run(["cargo", "build", "--release", "--bin", "fusedml"], cwd=ROOT, check=True)
         options.fusedml = str(ROOT / "target" / "release" / "fusedml")
     engines = [engine for engine in options.engines.split(",") if engine != "torch" or options.torch_python]
+    engines = [engine for engine in engines if options.suite in TWINS or engine not in ("numpy", "jax", "torch")]
     ours, bounds = [engine for engine in engines if engine in OURS], read_bounds(options)
     columns = ["case (ms)", *engines, *(f"ratio, {engine}" for engine in ours), "share of bound", "peak MB"]
     print("| " + " | ".join(columns) + " |\n| --- |" + " --: |" * (len(columns) - 1))

@@ -46,10 +46,12 @@ pub struct Builtin {
     pub results: &'static [Type],
     pub effect: Effect,
     /// Refines the results' stamps, which start with their declared types, from those of the arguments.
-    pub stamp: Option<fn(&[&Stamp], &mut [Stamp])>,
+    pub stamp: Option<StampRule>,
     /// The cargo feature of the runtime that it needs.
     pub feature: Option<&'static str>,
 }
+
+type StampRule = fn(&[&Stamp], &mut [Stamp]);
 
 pub struct Param {
     pub name: &'static str,
@@ -129,7 +131,7 @@ macro_rules! declare {
             params: vec![$(Param { name: $param, kind: Kind::$kind, default: None$(.or(Some($default.into())))? }),*],
             results: &[$(Type::$result),*],
             effect: Effect::$effect,
-            stamp: None$(.or(Some(rules::$rule as fn(&[&Stamp], &mut [Stamp]))))?,
+            stamp: None$(.or(Some(rules::$rule as StampRule)))?,
             feature: None$(.or(Some($feature)))?,
         }),*]
     };

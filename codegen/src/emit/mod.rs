@@ -39,7 +39,8 @@ const FEW_KERNELS: usize = 40;
 
 /// Lints on the names and numbers that the DML's author chose, and on the inlining that `Body` demands.
 const ALLOWED: &str = "non_snake_case, clippy::approx_constant, clippy::eq_op, clippy::fn_params_excessive_bools, \
-    clippy::inline_always, clippy::many_single_char_names, clippy::similar_names, clippy::too_many_arguments";
+    clippy::inline_always, clippy::many_single_char_names, clippy::similar_names, clippy::too_many_arguments, \
+    clippy::too_many_lines";
 
 /// What the emitted code offers to the Rust around it.
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@
 
 use crate::CellLoop;
 use crate::plan::{Literal, Term};
-use crate::simd::{self, Body, Element, Entry, Fold, LoopCall, MAX_WIDTH, Stream, Vector};
+use crate::simd::{self, Ahead, Body, Element, Entry, Fold, LoopCall, MAX_WIDTH, Stream, Vector};
 
 /// Cells at a time. A multiple of every vector width, so that each cell meets the same total as in one long loop.
 const CHUNK: usize = 512;
@@ -12,6 +12,7 @@ const CHUNK: usize = 512;
 pub struct Evaluator<T> {
     calls: Vec<Call<T>>,
     constants: Vec<[T; MAX_WIDTH]>,
+    inputs: usize,
     temporaries: usize,
 }
 
@@ -32,7 +33,7 @@ enum Slot {
 
 impl<T: Element> Evaluator<T> {
     pub fn new(code: &CellLoop) -> Self {
-        let mut evaluator = Self { calls: Vec::new(), constants: Vec::new(), temporaries: 0 };
+        let mut evaluator = Self { calls: Vec::new(), constants: Vec::new(), inputs: code.inputs, temporaries: 0 };
         let mut last_use: Vec<usize> = (0..code.steps.len()).collect();
         for (at, step) in code.steps.iter().enumerate() {
             step.operands().for_each(|operand| last_use[operand as usize] = at);
@@ -114,15 +115,16 @@ impl<T: Element> Evaluator<T> {
                     Slot::Totals(index) => cells(*call.outputs.add(index)),
                 }
             };
+            // Unless the caller has something to fetch, the steps take turns to fetch each input's next chunk.
+            let streams = (0..if share == 0 && call.len > 2 * len { self.inputs } else { 0 })
+                .map(|index| stream(Slot::Input(index)));
+            let bytes = len * size_of::<T>();
+            let mut next_chunks =
+                streams.filter(|input| input.step == 1).map(|input| Ahead { at: input.at.addr() + bytes, bytes });
             for Call { entry, inputs: [a, b, c], output } in &self.calls {
                 let (inputs, outputs) = ([stream(*a), stream(*b), stream(*c)], [stream(*output).at.cast_mut()]);
-                let call = LoopCall {
-                    rows,
-                    len,
-                    inputs: inputs.as_ptr(),
-                    outputs: outputs.as_ptr(),
-                    ahead: ahead.take(share),
-                };
+                let ahead = next_chunks.next().unwrap_or_else(|| ahead.take(share));
+                let call = LoopCall { rows, len, inputs: inputs.as_ptr(), outputs: outputs.as_ptr(), ahead };
                 // SAFETY: each stream holds the chunk, and the output is one of the inputs or apart from them.
                 unsafe { entry(&call) };
             }

@@ -53,7 +53,7 @@ pub(super) struct Binding<T: Element> {
 }
 
 /// Calls go through these, so that the code behind them is compiled in this crate alone.
-struct Runner<T: Element>(fn(&Operator, &Context, &mut [Operand<T>], &mut [Output<T>]) -> Result<()>);
+type Runner<T> = fn(&Operator, &Context, &mut [Operand<T>], &mut [Output<T>]) -> Result<()>;
 
 impl Operator {
     pub fn new(plan: Plan) -> Self {
@@ -87,9 +87,9 @@ impl Operator {
     /// Computes one output for each of the plan's. An error names the failing [term](Error::term).
     #[inline]
     pub fn run<T: Element>(&self, cx: &Context, inputs: &mut [Operand<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        static DOUBLE: Runner<f64> = Runner(Operator::run_anywhere);
-        static SINGLE: Runner<f32> = Runner(Operator::call);
-        by_element::<Runner<T>>(&DOUBLE, &SINGLE).0(self, cx, inputs, outputs)
+        static DOUBLE: Runner<f64> = Operator::run_anywhere;
+        static SINGLE: Runner<f32> = Operator::call;
+        by_element::<Runner<T>>(&DOUBLE, &SINGLE)(self, cx, inputs, outputs)
     }
 
     fn run_anywhere(&self, cx: &Context, inputs: &mut [Operand], outputs: &mut [Output]) -> Result<()> {

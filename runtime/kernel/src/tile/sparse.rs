@@ -45,6 +45,7 @@ fn fetch_later<T>(cells: &[T]) {
 }
 
 #[inline(always)]
+#[allow(clippy::extra_unused_type_parameters, reason = "scalar loads beat gather instructions")]
 pub fn gather_scaled<T: Element, V: Lanes<Element = T>>(out: &mut [T], columns: &[u32], values: &[T], v: &[T]) {
     let (out, out_rest) = out.as_chunks_mut::<8>();
     let (values, values_rest) = values.as_chunks::<8>();
