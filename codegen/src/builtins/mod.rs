@@ -51,7 +51,7 @@ pub struct Builtin {
     pub feature: Option<&'static str>,
 }
 
-type StampRule = fn(&[&Stamp], &mut [Stamp]);
+pub type StampRule = fn(&[&Stamp], &mut [Stamp]);
 
 pub struct Param {
     pub name: &'static str,
@@ -131,7 +131,7 @@ macro_rules! declare {
             params: vec![$(Param { name: $param, kind: Kind::$kind, default: None$(.or(Some($default.into())))? }),*],
             results: &[$(Type::$result),*],
             effect: Effect::$effect,
-            stamp: None$(.or(Some(rules::$rule as StampRule)))?,
+            stamp: None$(.or(Some(rules::$rule as crate::builtins::StampRule)))?,
             feature: None$(.or(Some($feature)))?,
         }),*]
     };

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::leaf::Leaf;
 use super::{Operand, Output, sparse};
+use crate::matrix::CsrBuilder;
 use crate::{Context, Element, Matrix, Result};
 
 pub struct Values<'a, 'o, T: Element> {
@@ -63,11 +64,25 @@ impl<'a, 'o, T: Element> Values<'a, 'o, T> {
         let (Op::Transposed(of) | Op::RowWindow(of, _) | Op::ColWindow(of, _)) = node.op else { return Ok(()) };
         self.prepare(of)?;
         let values = self.read();
+        // A loop that writes some rows and reads others must not rebuild the whole matrix each time.
+        if let (Op::RowWindow(_, first), Op::Input(_), Some(x)) = (node.op, self.graph[of].op, values.source(of))
+            && x.has_waiting_rows()
+        {
+            let mut window = CsrBuilder::new(node.rows, node.cols)?;
+            for row in values.span(first, node.rows) {
+                x.row(row).for_each_nonzero(|col, x| window.push(col, x));
+                window.end_row();
+            }
+            self.store(id, Output::Matrix(window.finish().into()));
+            return Ok(());
+        }
+        if let Op::RowWindow(..) = node.op {
+            return Ok(());
+        }
         let (None, Leaf::Sparse(x)) = (values.position(id), values.leaf(of)) else { return Ok(()) };
         let made = match node.op {
-            Op::Transposed(_) => sparse::transpose(x)?,
             Op::ColWindow(_, first) => sparse::join(&[(x, values.span(first, node.cols))])?,
-            _ => return Ok(()),
+            _ => sparse::transpose(x)?,
         };
         self.store(id, Output::Matrix(made.into()));
         Ok(())

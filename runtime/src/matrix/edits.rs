@@ -72,6 +72,11 @@ impl<T: Element> Matrix<T> {
         }
     }
 
+    /// Whether reading it as a whole would merge rows that have been written.
+    pub(crate) fn has_waiting_rows(&self) -> bool {
+        self.0.edits.as_ref().is_some_and(|edits| edits.merged.get().is_none())
+    }
+
     #[inline]
     pub fn is_sparse(&self) -> bool {
         matches!(self.0.storage, Storage::Sparse(_))

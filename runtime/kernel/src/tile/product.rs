@@ -106,7 +106,7 @@ impl<T: Element> Block<'_, T> {
                 }
             )*)*};
         }
-        first_that_fits!(1: 4 8; 2: 2 4 6 8; 3: 2 4 5 6 8; 4: 2 3 4 5 6;);
+        first_that_fits!(1: 4 6 8; 2: 2 4 6 8; 3: 2 4 5 6 8; 4: 2 3 4 5 6;);
         unreachable!("a block is at most as tall as its panel allows");
     }
 
