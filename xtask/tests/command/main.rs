@@ -1,6 +1,7 @@
 //! Tests of the `fusedml` binary, as a user runs it.
 #![cfg(unix)]
 
+mod compile;
 mod lineage;
 mod memory;
 mod options;
