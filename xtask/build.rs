@@ -3,21 +3,23 @@
 #[path = "src/compile/sources.rs"]
 mod sources;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     let variable = |name| PathBuf::from(env::var_os(name).expect("cargo sets it"));
-    let (runtime, kernel) = (variable("DEP_FUSEDML_RUNTIME_FOLDER"), variable("DEP_FUSEDML_KERNEL_FOLDER"));
+    // In a checkout the paths are relative, since cargo keeps what a build script said when the checkout moves.
+    let (runtime, kernel, lock) = if Path::new("../runtime/kernel/Cargo.toml").is_file() {
+        ("../runtime".into(), "../runtime/kernel".into(), "../Cargo.lock")
+    } else {
+        (variable("DEP_FUSEDML_RUNTIME_FOLDER"), variable("DEP_FUSEDML_KERNEL_FOLDER"), "Cargo.lock")
+    };
     for input in [&runtime, &kernel].into_iter().flat_map(|folder| sources::PARTS.map(|part| folder.join(part))) {
         println!("cargo::rerun-if-changed={}", input.display());
     }
-    // A package has its own lock file, and a checkout has the workspace's. It names the versions that this build
-    // has downloaded already.
-    let package = variable("CARGO_MANIFEST_DIR");
-    let lock = package.ancestors().take(2).map(|folder| folder.join("Cargo.lock")).find(|lock| lock.is_file());
-    lock.iter().for_each(|lock| println!("cargo::rerun-if-changed={}", lock.display()));
-    let lock = lock.map(fs::read_to_string).transpose()?.unwrap_or_default();
+    // It names the versions that this build has downloaded already.
+    println!("cargo::rerun-if-changed={lock}");
+    let lock = if Path::new(lock).is_file() { fs::read_to_string(lock)? } else { String::new() };
     let files = sources::read(&runtime, &kernel)?;
     let items = format!("const FILES: &[(&str, &str)] = &{files:?};\nconst LOCK_FILE: &str = {lock:?};\n");
     fs::write(variable("OUT_DIR").join("runtime_sources.rs"), items)
