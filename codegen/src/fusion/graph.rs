@@ -260,7 +260,9 @@ fn classify(function: &Function, id: NodeId) -> Kind {
     let node = &function.nodes[id];
     let stamp = |slot: usize| &function.values[node.args[slot]].stamp;
     let types = || node.args.iter().map(|&arg| function.values[arg].stamp.ty);
-    let on_matrices = types().any(|ty| ty == Type::Matrix) && types().all(|ty| ty == Type::Matrix || ty.is_number());
+    // A scalar of unknown type, such as an executable's `$name`, must be a number beside a matrix.
+    let is_operand = |ty: Type| matches!(ty, Type::Matrix | Type::Scalar) || ty.is_number();
+    let on_matrices = types().any(|ty| ty == Type::Matrix) && types().all(is_operand);
     match node.op {
         Op::Fill | Op::Seq => Kind::Generator,
         Op::Unary(_) | Op::Binary(_) | Op::Select if on_matrices => Kind::Cellwise,

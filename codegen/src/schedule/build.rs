@@ -222,9 +222,11 @@ impl Builder<'_> {
     fn fused(&mut self, node: &Node, inputs: &[ValueId], fused: Fused) {
         let origins = fused.origins.iter().filter_map(|&(value, _)| value);
         self.function.fused_values.extend(origins.map(|value| (value, self.source.values[value].clone())));
+        let parses_strings = fused.plan.terms.iter().any(|term| matches!(term, Term::Fill { .. } | Term::Seq { .. }));
         let args = inputs.iter().map(|&input| match (self.ty(input), self.source.values[input].stamp.ty) {
             (Ty::Matrix | Ty::Frame | Ty::List, _) => self.owned(input, Ty::Matrix),
             (Ty::Value, Type::Any) => self.read(input, Ty::Value),
+            (Ty::Value, Type::Scalar) if !parses_strings => self.read(input, Ty::Value),
             _ => self.read(input, Ty::Double),
         });
         let args = args.collect();
