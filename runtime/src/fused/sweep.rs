@@ -60,10 +60,7 @@ impl<'a, T: Element> Sweep<'a, T> {
         targets.find(self, results, overwritten)?;
         let prefetches = prefetch::plan(self);
         let feed = |rows, partial: &mut Partial<T>| {
-            for total in &self.staged.totals {
-                let (fold, cells) = total.unwrap_or((Fold::Sum, 0));
-                partial.push(Total::new(fold, cells)?);
-            }
+            self.start_totals(partial)?;
             feeder::feed(self, &targets, &rights, &prefetches, rows, partial)
         };
         let (rows, work) = (self.staged.program.rows, self.work_above(self.staged.program.rows));
@@ -81,6 +78,15 @@ impl<'a, T: Element> Sweep<'a, T> {
         }
         drop(targets);
         self.finish(&mut partial, results)
+    }
+
+    #[inline]
+    fn start_totals(&self, partial: &mut Partial<T>) -> Result<()> {
+        for total in &self.staged.totals {
+            let (fold, cells) = total.unwrap_or((Fold::Sum, 0));
+            partial.push(Total::new(fold, cells)?);
+        }
+        Ok(())
     }
 
     /// The cells of a domain in the rows above this one.
@@ -236,4 +242,42 @@ fn mirrored<T: Element>(mut cells: Buffer<T>, size: usize) -> Buffer<T> {
             .for_each(|(row, column)| cells[row * size..][..row].copy_from_slice(&column[..row]));
     }
     cells
+}
+
+#[cfg(test)]
+mod tests {
+    use fusedml_kernel::bind::{self, Form, Format, Sparsity, Step};
+    use fusedml_kernel::{AggOp, Axis, Plan, Term, UnaryOp};
+
+    use super::*;
+
+    #[test]
+    fn a_pass_can_be_fed_in_two_halves() -> Result<()> {
+        let terms = vec![Term::Input(0), Term::Unary(UnaryOp::Neg, 0), Term::Aggregate(AggOp::Sum, Axis::Col, 1)];
+        let (plan, mut extents) = (Plan { terms, outputs: vec![1, 2] }, Vec::new());
+        bind::measure(&plan, |_| (4, 2), |_| 0.0, &mut extents).unwrap();
+        let graph = Graph::new(&plan, &extents, &[Format::Dense]);
+        let [Step::Pass(pass)] = &bind::schedule(&graph)[..] else { panic!("the plan takes one pass") };
+        let staged = Staged::new(&graph, pass, &[Form::Packed], &Sparsity::default(), &loops::Loops::default());
+        let x = Dense::from_vec(4, 2, (1..=8).map(f64::from).collect());
+        let leaves = [Leaf::from(&x)];
+        let sweep = Sweep::new(Context::shared(), &graph, pass, &staged, &leaves, &[]);
+
+        let (mut results, mut targets) = (<[Output; 2]>::default(), Targets::default());
+        sweep.begin(&mut results, &mut SmallVec::new())?;
+        targets.find(&sweep, &mut results, &[])?;
+        let mut halves = [Partial::new(), Partial::new()];
+        for (half, rows) in halves.iter_mut().zip([0..2, 2..4]).rev() {
+            sweep.start_totals(half)?;
+            feeder::feed(&sweep, &targets, &[], &[], rows, half)?;
+        }
+        drop(targets);
+        let [first, second] = halves;
+        sweep.finish(&mut merge(first, second), &mut results)?;
+
+        let [stored, sums] = results.map(Output::into_matrix);
+        assert_eq!(*stored.cells()?, [-1.0, -2.0, -3.0, -4.0, -5.0, -6.0, -7.0, -8.0]);
+        assert_eq!(*sums.cells()?, [-16.0, -20.0]);
+        Ok(())
+    }
 }
