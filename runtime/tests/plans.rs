@@ -4,7 +4,7 @@ use fastrand::Rng;
 use fusedml_runtime::fused::{Operand, Operator, Output};
 use fusedml_runtime::kernel::plan::Literal;
 use fusedml_runtime::kernel::{AggOp, Axis, BinaryOp, Plan, Term, TermId, UnaryOp};
-use fusedml_runtime::matrix::{DenseView, View};
+use fusedml_runtime::matrix::{CsrBuilder, DenseView, View};
 use fusedml_runtime::{Context, Csr, Dense, Element, Matrix, Settings};
 use ndarray::{Array2, ShapeBuilder, s};
 
@@ -303,4 +303,37 @@ fn gradient_bits(threads: usize) -> Vec<u64> {
 #[test]
 fn bits_do_not_depend_on_threads() {
     assert_eq!(gradient_bits(1), gradient_bits(5));
+}
+
+/// The last of these terms, which follow a 200,000 x 200,000 input whose even rows hold one 3 each.
+fn on_huge_sparse(terms: &[Term]) -> Output {
+    let mut builder = CsrBuilder::new(200_000, 200_000).unwrap();
+    for row in 0..200_000 {
+        builder.push(row / 2, if row % 2 == 0 { 3.0 } else { 0.0 });
+        builder.end_row();
+    }
+    let plan = Plan { terms: [&[Term::Input(0)], terms].concat(), outputs: vec![terms.len() as TermId] };
+    let (x, mut outputs) = (Operand::Owned(builder.finish().into()), [Output::default()]);
+    Operator::new(plan).run(Context::shared(), &mut [x], &mut outputs).unwrap();
+    std::mem::take(&mut outputs[0])
+}
+
+#[test]
+fn replacing_nan_after_a_division_keeps_a_matrix_sparse() {
+    let normalised = on_huge_sparse(&[
+        Term::Aggregate(AggOp::Sum, Axis::Row, 0),
+        Term::Binary(BinaryOp::Div, 0, 1),
+        Term::Unary(UnaryOp::IsNan, 2),
+        Term::Const(Literal(0.0)),
+        Term::Select(3, 4, 2),
+    ]);
+    let normalised = normalised.into_matrix();
+    assert_eq!((normalised.stored_len(), normalised.get(2, 1)), (100_000, 1.0));
+}
+
+#[test]
+fn a_sum_counts_absent_cells() {
+    let terms =
+        [Term::Const(Literal(1.0)), Term::Binary(BinaryOp::Add, 0, 1), Term::Aggregate(AggOp::Sum, Axis::All, 2)];
+    assert_eq!(on_huge_sparse(&terms).into_scalar(), 4e10 + 3e5);
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use fusedml_kernel::Scalar;
 
 use super::{Builtin, Effect, Kind, LEFT_OUT, Param, rules};
-use crate::ir::{Stamp, Type};
+use crate::ir::Type;
 
 /// The builtins that the checker turns into operators of the IR: names, parameters and description.
 #[rustfmt::skip]

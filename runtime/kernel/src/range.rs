@@ -116,6 +116,10 @@ impl Range {
             ShiftLeft | ShiftRight if a.is_zero() => Self::ZERO,
             BitOr | BitXor if a.is_zero() && b.is_zero() => Self::ZERO,
             BitAnd | BitOr | BitXor | ShiftLeft | ShiftRight => Self::between(i32::MIN.into(), i32::MAX.into()),
+            Mul | Div if a.is_zero() && (b.nan || if op == Mul { !b.is_finite() } else { b.zero }) => {
+                return Self { nan: true, ..a };
+            }
+            Mul if b.is_zero() && !a.is_finite() => return Self { nan: true, ..b },
             _ if a.nan || b.nan => Self::ANY,
             Mul if (a.zero && !b.is_finite()) || (b.zero && !a.is_finite()) => Self::ANY,
             Add | Sub | Mul | Min | Max => corners(),

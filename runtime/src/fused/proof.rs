@@ -148,7 +148,13 @@ impl<'a, T: Element> Prover<'a, '_, T> {
         proven.extend(outside(&doubtful, self.cx.settings.skip_zeros, &whole_range));
 
         let mut whole_rows = Vec::new();
-        if proven.len() < hopeful.len() {
+        // A node that only other followers use is computed at their cells, whatever it is elsewhere.
+        let is_follower = |id: &NodeId| hopeful.contains(id) || proof.sparsity.support.contains_key(id);
+        let others = self.pass.nodes.iter().filter(|id| !is_follower(id));
+        let exposed: Vec<_> =
+            others.flat_map(|&id| graph[id].op.operands()).chain(self.pass.results.iter().copied()).collect();
+        let doubtful: Vec<_> = doubtful.into_iter().filter(|id| exposed.contains(id) && !proven.contains(id)).collect();
+        if !doubtful.is_empty() {
             let by_rows: Vec<_> =
                 (0..self.leaves.len()).map(|leaf| self.is_read(leaf, true) && !self.is_read(leaf, false)).collect();
             let holds = |rows: std::ops::Range<usize>| {
@@ -162,7 +168,7 @@ impl<'a, T: Element> Prover<'a, '_, T> {
             let most = (rows / 4).min(WIDENING.max(proof.drivers[members[0]].nonzeros()) / cols);
             whole_rows = failing.take(most + 1).collect();
             if whole_rows.len() <= most {
-                proven = hopeful;
+                proven.extend(doubtful);
             } else {
                 whole_rows.clear();
                 proof.unproven_cells = proof.unproven_cells.max(rows * cols);

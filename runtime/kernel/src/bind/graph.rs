@@ -1,7 +1,7 @@
 //! A plan for known shapes, in the few operators that the runtime has.
 
 use crate::plan::{Literal, Term, TermId};
-use crate::{Axis, BinaryOp, Element, Fold, Range};
+use crate::{Axis, BinaryOp, Element, Fold, Range, UnaryOp};
 
 pub type NodeId = TermId;
 
@@ -137,6 +137,10 @@ impl Graph {
             Op::Cell(Term::Binary(BinaryOp::Mul, _, b)) if absorbing && of(b).is_zero() => Range::ZERO,
             Op::Cell(Term::Unary(op, x)) => Range::unary::<T>(op, of(x)),
             Op::Cell(Term::Binary(op, a, b)) => Range::binary::<T>(op, of(a), of(b)),
+            // `replace` of NaN, as after a division by row sums that may be zero.
+            Op::Cell(Term::Select(test, yes, no)) if self[test].op == Op::Cell(Term::Unary(UnaryOp::IsNan, no)) => {
+                Range::select(of(test), of(yes), Range { nan: false, ..of(no) })
+            }
             Op::Cell(Term::Select(test, yes, no)) => Range::select(of(test), of(yes), of(no)),
             Op::Fill(x) | Op::Transposed(x) | Op::RowWindow(x, _) | Op::ColWindow(x, _) | Op::Columns(x, _) => of(x),
             Op::Seq(from, to, ..) => Range::between(of(from).low.min(of(to).low), of(from).high.max(of(to).high)),
