@@ -4,6 +4,7 @@
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use fusedml_kernel::bind::{Graph, Home, Op, Pass};
 use fusedml_kernel::simd::{Ahead, LoopCall, MAX_WIDTH, Stream};
@@ -19,6 +20,7 @@ use crate::{Context, Dense, Element, Result};
 
 /// The most inputs, and the most outputs.
 const MOST: usize = 16;
+const REPORTED_TOGETHER: usize = 16;
 
 pub struct Direct<T: Element> {
     kernel: Arc<LoopKernel<T>>,
@@ -26,6 +28,8 @@ pub struct Direct<T: Element> {
     inputs: Vec<(usize, bool)>,
     /// For each output of the loop: the plan's, and its fold.
     outputs: Vec<(usize, Option<Fold>)>,
+    /// The calls that the evaluator has served.
+    evaluated: AtomicUsize,
 }
 
 impl<T: Element> Direct<T> {
@@ -60,7 +64,12 @@ impl<T: Element> Direct<T> {
         let inputs: Vec<_> = stage.inputs.iter().map(input).collect::<Option<_>>()?;
         let outputs: Vec<_> = kernel.code().outputs.iter().map(output).collect::<Option<_>>()?;
         let fits = outputs.len() == graph.outputs.len() && inputs.len().max(outputs.len()) <= MOST;
-        (fits && plan.terms.iter().all(ignores_shape)).then(|| Self { kernel: kernel.clone(), inputs, outputs })
+        (fits && plan.terms.iter().all(ignores_shape)).then(|| Self {
+            kernel: kernel.clone(),
+            inputs,
+            outputs,
+            evaluated: 0.into(),
+        })
     }
 
     /// Returns false, having changed nothing, if the operands need the long way.
@@ -119,7 +128,15 @@ impl<T: Element> Direct<T> {
             // SAFETY: there is a stream for each input of the loop and a target for each output, all of `len` cells.
             unsafe { self.kernel.run(&call, std::ptr::null_mut()) };
         } else {
-            loops::report(cx, [(&self.kernel, len)].into_iter());
+            // A lost count does no harm, and a locked instruction would cost as much as a small loop.
+            let calls = self.evaluated.load(Relaxed);
+            self.evaluated.store(calls.wrapping_add(1), Relaxed);
+            if calls < REPORTED_TOGETHER || calls.is_multiple_of(REPORTED_TOGETHER) {
+                loops::report(
+                    cx,
+                    [(&self.kernel, if calls < REPORTED_TOGETHER { len } else { len * REPORTED_TOGETHER })].into_iter(),
+                );
+            }
             // SAFETY: as above, with the scratch memory that the evaluator asks for.
             unsafe { self.kernel.run(&call, Workspace::take().reserve(self.kernel.scratch_cells())?) };
         }

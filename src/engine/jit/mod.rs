@@ -37,7 +37,7 @@ const WARM: u64 = HOT >> 6;
 const CALL_WORK: u64 = 500;
 /// Lets the loops beside a hot one warm up, and spares a script that is about to end: rustc takes a core for 0.15 s
 /// for one kernel, and 0.3 s for ten.
-const GATHERING: Duration = Duration::from_millis(100);
+const GATHERING: Duration = Duration::from_millis(30);
 const PLANS_IN_MEMORY: usize = 1024;
 
 /// When kernels are compiled.

@@ -139,6 +139,7 @@ pub struct Stream<T> {
 ///
 /// A stored output is those cells with no gaps, which are either those of an input or apart from every input. A
 /// reduced one is [`MAX_WIDTH`] running totals: a row's cell `i` joins the total at `i` modulo the level's width.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct LoopCall<T> {
     pub rows: usize,

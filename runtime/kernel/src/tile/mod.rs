@@ -121,7 +121,7 @@ macro_rules! for_fold {
         }
     };
 }
-use for_fold;
+pub(crate) use for_fold;
 
 /// The width of a tile with these cells and rows.
 #[inline(always)]
