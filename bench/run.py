@@ -3,6 +3,7 @@
 
 Every engine must print the same check value. `ratio` is the fastest peer's time over fusedml's; the summary caps
 each ratio at 8, so that no single case carries the mean. The peers are installed from PyPI on first use.
+`cold` is `fusedml run` with an empty plan cache, `warm` with a full one, and `compiled` an executable.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
 PEERS = ("systemds", "systemds-codegen", "numpy", "jax", "torch")
-OURS = ("run", "compiled")
+OURS = ("cold", "warm", "compiled")
 TWINS = {"cases": "twins.py", "fields": "field_twins.py"}
 TUNING = {"THP_MEM_ALLOC_ENABLE": "1", "CXX": "g++"}
 JAVA = "java --add-modules=jdk.incubator.vector -Xms12g -Xmx12g -Xmn4g -XX:+UseParallelGC -XX:+UseTransparentHugePages"
@@ -60,8 +61,11 @@ def install_peers(venv: Path) -> None:
 def command(engine: str, case: Path, scratch: Path, options: argparse.Namespace) -> list[str]:
     home = next(options.venv.glob("lib/*/site-packages/systemds"))
     library = ["--lib", str(home / "SystemDS.jar")] if options.suite == "library" else []
-    if engine == "run":
-        return [options.fusedml, "run", str(case), *library]
+    if engine in ("cold", "warm"):
+        run = ["env", f"FUSEDML_CACHE_DIR={scratch / 'cache'}", options.fusedml, "run", str(case), *library]
+        if engine == "warm":
+            subprocess.run([*run, "--jit", "sync"], cwd=HERE, stdout=subprocess.DEVNULL, check=True)
+        return run
     if engine == "compiled":
         subprocess.run([options.fusedml, "compile", case, *library, "-o", scratch / "model"], cwd=HERE, check=True)
         return [str(scratch / "model")]
