@@ -114,6 +114,7 @@ def main() -> int:
     engines = [engine for engine in options.engines.split(",") if engine != "torch" or options.torch_python]
     engines = [engine for engine in engines if options.suite in TWINS or engine not in ("numpy", "jax", "torch")]
     ours, bounds = [engine for engine in engines if engine in OURS], read_bounds(options)
+    bounds = bounds if options.suite == "cases" else {}
     columns = ["case (ms)", *engines, *(f"ratio, {engine}" for engine in ours), "share of bound", "peak MB"]
     print("| " + " | ".join(columns) + " |\n| --- |" + " --: |" * (len(columns) - 1))
 
