@@ -140,6 +140,13 @@ impl Ball {
         if is_fragile { Self::UNKNOWN } else { a.map(b, f) }
     }
 
+    /// A term of a matrix product. Fused multiply-add keeps what rounding drops, as from `1.25 * 0.1`.
+    fn unrounded_times(self, other: Self) -> Self {
+        let term = self.binary("*", other);
+        let dropped = self.value.mul_add(other.value, -term.value).abs();
+        Self { radius: term.radius + if dropped.is_finite() { dropped } else { 0.0 }, ..term }
+    }
+
     pub fn select(self, yes: Self, no: Self) -> Self {
         match self.is_near_zero() || !self.is_known() {
             true => Self::UNKNOWN,
@@ -232,7 +239,7 @@ impl Grid {
 
     pub fn product(&self, other: &Self) -> Self {
         Self::new(self.rows, other.cols, |row, col| {
-            let terms: Vec<_> = (0..self.cols).map(|at| self.at(row, at).binary("*", other.at(at, col))).collect();
+            let terms: Vec<_> = (0..self.cols).map(|at| self.at(row, at).unrounded_times(other.at(at, col))).collect();
             Ball::aggregate("sum", &terms)
         })
     }
