@@ -48,23 +48,6 @@ that uses `dml!` needs the cargo feature in the last column; the `fusedml` comma
 `FUSEDML_UPDATE=1 cargo test --lib reference_is_current` writes this page from the table in `codegen/src/builtins/`.
 ";
 
-const DIFFERENCES: &str = "
-## Differences from SystemDS
-
-| Builtin | In fusedml |
-| --- | --- |
-| `rand` | Normal values can differ in the last few bits. |
-| `unique` | The values are sorted. 0 and -0 are one value, also for `countDistinct` and `order`. |
-| `quantile`, `median` | An even count is averaged also where there are weights or many zeros. Any shape is accepted. |
-| `table` | An entry with a NaN code is always left out, but its other code counts toward the size. |
-| `pt`, `pf`, `pchisq` and their inverses | Degrees of freedom are not truncated. |
-| `eigen`, `svd` | Vectors have SystemDS's signs up to about 100 x 100 cells, and may not beyond. Real eigenvectors have length 1. |
-| `solve`, `inv` | A singular matrix gives an error, or a warning and numbers, as rounding falls. |
-| `qr` | A column of zeros gives a Householder vector of zeros. |
-| `max_pool` | A window that is all padding gives `-Inf`. |
-| `batch_norm2d` | The running variance follows the batch's variance. |
-";
-
 fn parameter(param: &Param) -> String {
     use Kind::*;
     match (&param.default, param.kind) {
@@ -113,7 +96,7 @@ fn page() -> Result<String, std::fmt::Error> {
     for (names, reason) in LEFT_OUT {
         writeln!(page, "| {} | {}{}. |", quoted(names.iter().copied()), reason[..1].to_uppercase(), &reason[1..])?;
     }
-    Ok(page + DIFFERENCES)
+    Ok(page)
 }
 
 #[test]
