@@ -2,7 +2,7 @@
 
 use std::io;
 
-use fusedml_codegen::{Loader, Options, Script};
+use fusedml_codegen::{Loader, Options, Script, fusion, ir, optimize, schedule};
 
 /// Keeps a script from naming files.
 struct NoFiles;
@@ -18,8 +18,15 @@ impl Loader for NoFiles {
 }
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    match fusedml_codegen::check(Script::new("input.dml", text), &mut NoFiles, &Options::default()) {
-        Ok(program) => fusedml_codegen::ir::verify(&program).expect("the checker gives valid IR"),
-        Err(diagnostics) => drop(diagnostics.to_string()),
-    }
+    let options = Options::default();
+    let mut program = match fusedml_codegen::check(Script::new("input.dml", text), &mut NoFiles, &options) {
+        Ok(program) => program,
+        Err(diagnostics) => return drop(diagnostics.to_string()),
+    };
+    ir::verify(&program).expect("the checker gives valid IR");
+    optimize::run(&mut program, &options);
+    ir::verify(&program).expect("the optimiser gives valid IR");
+    fusion::run(&mut program, &options.fusion);
+    ir::verify(&program).expect("fusion gives valid IR");
+    schedule::build(&program);
 });

@@ -10,9 +10,7 @@
 //! ```
 
 use std::fmt::Write as _;
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
-use std::path::Path;
 
 use fusedml_kernel::Level;
 
@@ -37,9 +35,9 @@ pub fn pack(libraries: &[(Level, Vec<u8>)]) -> Vec<u8> {
 }
 
 /// The library for this level, once the manifest is found to fit and the bytes to be sound.
-pub fn unpack(path: &Path, level: Level) -> io::Result<Vec<u8>> {
+pub fn unpack(file: impl Read + Seek, level: Level) -> io::Result<Vec<u8>> {
     let refuse = |cause: String| Err(io::Error::other(cause));
-    let mut file = BufReader::new(File::open(path)?);
+    let mut file = BufReader::new(file);
     let lines = (&mut file).take(MAX_MANIFEST_BYTES).lines().map_while(Result::ok);
     let manifest: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
     let field = |name: &str| manifest.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));

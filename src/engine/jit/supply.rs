@@ -1,6 +1,7 @@
 //! Finds a kernel's code in the bundles or the store, or has rustc make it.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -42,7 +43,7 @@ struct Workshop {
 impl Supply {
     pub fn new(folder: Option<PathBuf>, bundles: &[PathBuf], stats: Arc<Stats>, sink: Sink) -> Result<Self, String> {
         let unpacked = bundles.iter().map(|path| {
-            let bytes = bundle::unpack(path, Level::active());
+            let bytes = File::open(path).and_then(|file| bundle::unpack(file, Level::active()));
             bytes.map_err(|cause| format!("the bundle {} cannot be used: {cause}", path.display()))
         });
         let unpacked = unpacked.collect::<Result<Vec<_>, _>>()?;
