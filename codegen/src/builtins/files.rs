@@ -11,7 +11,7 @@ macro_rules! file_builtins {
                 "rows": MaybeInt, "cols": MaybeInt, "nnz": MaybeInt, "rows_in_block": MaybeInt,
                 "cols_in_block": MaybeInt, "header": MaybeBool, "sep": MaybeStr, "fill": MaybeBool,
                 "default": MaybeDouble, "naStrings": MaybeAny, "schema": MaybeAny, "indSep": MaybeStr,
-                "dec": MaybeStr, "skip": MaybeInt
+                "dec": MaybeStr, "skip": MaybeInt, "footer": MaybeInt
             ) -> (Any) Ordered, stamp read, feature "io";
             /// Writes a matrix, a frame or a scalar. A failure leaves the old file whole.
             "write" => files::write(

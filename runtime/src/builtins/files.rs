@@ -1,7 +1,7 @@
 //! `read` and `write`.
 
 use crate::io::{self, DataType, Description, Format, Privacy};
-use crate::{Context, Result, Value, bail};
+use crate::{Context, Result, Value};
 
 #[expect(clippy::too_many_arguments, reason = "they are DML's")]
 pub fn read(
@@ -24,6 +24,7 @@ pub fn read(
     index_separator: Option<&str>,
     decimal: Option<&str>,
     skip: Option<i64>,
+    footer: Option<i64>,
 ) -> Result<Value> {
     // A negative count is unknown.
     let count = |count: Option<i64>| count.and_then(|count| count.try_into().ok());
@@ -38,12 +39,10 @@ pub fn read(
         schema: schema.map(|schema| Description::parse_schema(&super::list::texts(schema)?.join(","))).transpose()?,
         separator: separator.map(str::to_owned),
         index_separator: index_separator.map(str::to_owned),
-        decimal_comma: match decimal {
-            None | Some("." | ",") => decimal.map(|mark| mark == ","),
-            Some(other) => bail!("dec is \".\" or \",\", not \"{other}\""),
-        },
+        decimal_comma: decimal.map(Description::parse_decimal_comma).transpose()?,
         header,
         skip: count(skip),
+        footer: count(footer),
         fill,
         default,
         missing: missing.map(super::list::texts).transpose()?,

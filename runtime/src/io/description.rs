@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use fusedml_kernel::ScalarType;
 use serde_json::{Map, Value as Json, json};
 
-use super::{Part, Privacy, binary, failure, nonzeros};
+use super::{Part, Privacy, binary, commit, failure, nonzeros};
 use crate::frame::CellType;
 use crate::{Error, Result, Value, bail};
 
@@ -29,6 +29,8 @@ pub struct Description {
     pub header: Option<bool>,
     /// The lines above the table.
     pub skip: Option<usize>,
+    /// The lines below it.
+    pub footer: Option<usize>,
     /// Whether a matrix may have empty cells.
     pub fill: Option<bool>,
     /// The value of an empty cell.
@@ -137,11 +139,12 @@ pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
 pub(super) fn metadata_fields(path: &Path) -> Result<Map<String, Json>> {
     match std::fs::read(path) {
         Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(Map::new()),
-        bytes => bytes.map_err(failure).and_then(|bytes| parse_fields(&bytes)).map_err(|error| fault(path, &error)),
+        bytes => (bytes.map_err(failure).and_then(|bytes| commit::settle(path, parse_fields(&bytes)?)))
+            .map_err(|error| fault(path, &error)),
     }
 }
 
-fn parse_fields(bytes: &[u8]) -> Result<Map<String, Json>> {
+pub(super) fn parse_fields(bytes: &[u8]) -> Result<Map<String, Json>> {
     serde_json::from_slice(bytes.strip_prefix(super::source::BOM).unwrap_or(bytes)).map_err(failure)
 }
 
@@ -152,6 +155,13 @@ pub(super) fn fault(path: &Path, error: &Error) -> Error {
 impl Description {
     pub fn parse_value_type(name: &str) -> Result<ScalarType> {
         find(&VALUE_TYPES, "value_type", name)
+    }
+
+    pub fn parse_decimal_comma(mark: &str) -> Result<bool> {
+        match mark {
+            "." | "," => Ok(mark == ","),
+            _ => bail!("dec is \".\" or \",\", not \"{mark}\""),
+        }
     }
 
     /// Types between commas. `*` gives none, which makes every column a string.
@@ -172,7 +182,7 @@ impl Description {
             ($($field:ident)*) => { Self { $($field: self.$field.or(other.$field),)* ..self } };
         }
         Ok(merged!(data_type value_type format rows cols nonzeros block schema separator index_separator decimal_comma
-            header skip fill default missing))
+            header skip footer fill default missing))
     }
 
     pub fn from_json(bytes: &[u8]) -> Result<Self> {
@@ -203,6 +213,9 @@ impl Description {
             schema: list("schema").map(|names| Self::parse_schema(&names.join(","))).transpose()?,
             separator: text("sep"),
             index_separator: text("indSep"),
+            decimal_comma: text("dec").as_deref().map(Self::parse_decimal_comma).transpose()?,
+            skip: count("skip")?,
+            footer: count("footer")?,
             header: parsed("header", text("header"))?,
             fill: parsed("fill", text("fill"))?,
             default: parsed("default", text("default"))?,

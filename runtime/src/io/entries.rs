@@ -1,6 +1,8 @@
 //! A matrix from cells that come in any order.
 
-use crate::matrix::{CsrBuilder, Pattern, memory};
+use std::ops::Range;
+
+use crate::matrix::{Buffer, CsrBuilder, Pattern, memory};
 use crate::{Context, Csr, Dense, Matrix, Result};
 
 /// A cell at a 0-based position.
@@ -53,10 +55,11 @@ pub fn assemble(
     let mut offsets = vec![0; rows + 2];
     pieces.iter().flatten().for_each(|x| offsets[x.row as usize + 2] += 1);
     (2..offsets.len()).for_each(|row| offsets[row] += offsets[row - 1]);
-    let (mut columns, mut values) = (vec![0; count], vec![0.0; count]);
+    let (mut columns, mut values) = (memory::indices(count)?, Buffer::for_overwrite(count)?);
+    let cells = &mut *values;
     for x in pieces.into_iter().flatten() {
         let at = &mut offsets[x.row as usize + 1];
-        (columns[*at], values[*at]) = (x.col, x.value);
+        (columns[*at], cells[*at]) = (x.col, x.value);
         *at += 1;
     }
     offsets.pop();
@@ -64,12 +67,16 @@ pub fn assemble(
 }
 
 /// A sparse matrix from rows whose cells may be out of order, repeated or zero.
-pub fn canonical(pattern: Pattern, values: Vec<f64>, repeated: Repeated) -> Result<Csr> {
+pub fn canonical(pattern: Pattern, values: Buffer, repeated: Repeated) -> Result<Csr> {
     let Pattern { cols, offsets, columns } = &pattern;
     let rows = || offsets.windows(2).map(|ends| ends[0]..ends[1]);
     let mut builder = CsrBuilder::new(offsets.len() - 1, *cols)?;
-    if !values.contains(&0.0) && rows().all(|row| columns[row].is_sorted_by(|a, b| a < b)) {
-        return Ok(Csr::new(pattern, values.into()));
+    // Counting has no early exit, so it vectorises. Columns may fall only where a row starts.
+    let falls = columns.iter().zip(columns.iter().skip(1)).filter(|(a, b)| a >= b).count();
+    let starts_lower =
+        |row: &Range<usize>| row.start > 0 && !row.is_empty() && columns[row.start - 1] >= columns[row.start];
+    if !values.contains(&0.0) && falls == rows().filter(starts_lower).count() {
+        return Ok(Csr::new(pattern, values));
     }
     builder.reserve(values.len())?;
     let mut cells = Vec::new();

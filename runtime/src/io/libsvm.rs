@@ -1,5 +1,7 @@
 //! LIBSVM's format: a label, then `index:value` pairs, on each line. The label is the matrix's last column.
 
+use std::collections::HashSet;
+
 use super::entries::{Repeated, canonical};
 use super::numbers::{self, push_double, push_position};
 use super::source::{Chunk, excerpt, parse_chunks};
@@ -19,12 +21,7 @@ struct Rows {
 
 /// Indices count from 1, unless one is 0, as scikit-learn writes them.
 pub fn read(cx: &Context, parts: &[Part], about: &Description) -> Result<Matrix> {
-    let byte = |stated: &Option<String>, usual| match stated.as_deref().map(str::trim_ascii).map(str::as_bytes) {
-        None | Some([]) => Ok(usual),
-        Some(&[byte]) => Ok(byte),
-        _ => Err(parts[0].fault("sep and indSep of a LIBSVM file are one character each")),
-    };
-    let (separator, colon) = (byte(&about.separator, b',')?, byte(&about.index_separator, b':')?);
+    let (separator, colon) = marks(about).map_err(|error| parts[0].fault(error))?;
     let pieces = parse_chunks(cx, &Chunk::all(cx, parts), 0.., |chunk, _| parse(chunk, separator, colon))?;
     let indices = || pieces.iter().flat_map(|piece| &piece.indices).filter(|&&index| index != LABEL);
     let first = u32::from(indices().all(|&index| index > 0));
@@ -42,7 +39,21 @@ pub fn read(cx: &Context, parts: &[Part], about: &Description) -> Result<Matrix>
     if offsets.len() == 1 && about.rows != Some(0) {
         return Err(parts[0].fault("the file holds no rows"));
     }
-    Matrix::from(canonical(Pattern { cols: features + 1, offsets, columns }, values, Repeated::Last)?).compact(cx)
+    Matrix::from(canonical(Pattern { cols: features + 1, offsets, columns }, values.into(), Repeated::Last)?)
+        .compact(cx)
+}
+
+/// What stands between pairs, besides blanks, and what between an index and its value.
+fn marks(about: &Description) -> Result<(u8, u8)> {
+    let byte = |stated: &Option<String>, usual| match stated.as_deref().map(str::trim_ascii).map(str::as_bytes) {
+        None | Some([]) => Some(usual),
+        Some(&[byte]) => (byte.is_ascii_punctuation() && !b"#.+-".contains(&byte)).then_some(byte),
+        _ => None,
+    };
+    match (byte(&about.separator, b','), byte(&about.index_separator, b':')) {
+        (Some(separator), Some(colon)) if separator != colon => Ok((separator, colon)),
+        _ => bail!("sep and indSep of a LIBSVM file are two different characters that no number holds"),
+    }
 }
 
 fn parse(chunk: Chunk, separator: u8, colon: u8) -> Result<Rows> {
@@ -64,6 +75,9 @@ fn parse(chunk: Chunk, separator: u8, colon: u8) -> Result<Rows> {
             rows.indices.push(index);
             rows.values.push(value);
         }
+        if let Some(index) = repeated(&rows.indices[start..]) {
+            return Err(chunk.part.fault_at(line, 1, format!("the index {index} is given twice")));
+        }
         if label != 0.0 {
             rows.indices.push(LABEL);
             rows.values.push(label);
@@ -73,9 +87,18 @@ fn parse(chunk: Chunk, separator: u8, colon: u8) -> Result<Rows> {
     Ok(rows)
 }
 
+fn repeated(indices: &[u32]) -> Option<u32> {
+    let mut seen = HashSet::new();
+    (!indices.is_sorted_by(|a, b| a < b)).then(|| indices.iter().copied().find(|&index| !seen.insert(index)))?
+}
+
 pub fn write(cx: &Context, sink: &Sink, x: &Matrix, about: &Description) -> Result<()> {
     let Some(label) = x.cols().checked_sub(1) else { bail!("a LIBSVM file needs a column of labels") };
     let [separator, colon] = [&about.separator, &about.index_separator].map(|text| text.as_deref().unwrap_or_default());
+    marks(about)?;
+    if separator.is_empty() || separator.contains(['\r', '\n']) || colon.len() != 1 || colon.trim_ascii().is_empty() {
+        bail!("with sep={separator:?} and indSep={colon:?} the file could not be read back");
+    }
     sink.write_rows(cx, x.rows(), x.stored_len(), |rows, out| {
         for row in rows {
             push_double(out, x.get(row, label));

@@ -1,5 +1,7 @@
 //! The Matrix Market exchange format.
 
+use std::collections::HashSet;
+
 use super::entries::{Entry, Repeated, assemble};
 use super::numbers::{self, words};
 use super::source::{Chunk, excerpt, parse_chunks};
@@ -65,10 +67,24 @@ pub fn read(cx: &Context, parts: &[Part]) -> Result<Matrix> {
     let mut pieces = cells::parse_entries(cx, &chunks, (rows, cols), constant)?;
     check(pieces.iter().map(Vec::len).sum())?;
     if let Some(factor) = mirror {
+        if let Some(Entry { row, col, .. }) = beyond_triangle(&pieces, factor) {
+            let (row, col) = (row + 1, col + 1);
+            return Err(part.fault(format!(
+                "a {symmetry} file cannot hold the cell ({row}, {col}), which follows from the others; for a file that \
+                 holds every cell, write \"general\" in its first line"
+            )));
+        }
         let image = |x: &Entry| Entry { row: x.col, col: x.row, value: factor * x.value };
         pieces.push(pieces.iter().flatten().filter(|x| x.row != x.col).map(image).collect());
     }
     assemble(cx, (rows, cols), pieces, Repeated::Sum)
+}
+
+/// A cell that mirroring would count twice, or one on the diagonal of a skew matrix.
+fn beyond_triangle(pieces: &[Vec<Entry>], factor: f64) -> Option<Entry> {
+    let cells = || pieces.iter().flatten().copied().filter(|x| x.value != 0.0);
+    let upper: HashSet<_> = cells().filter(|x| x.row < x.col).map(|x| (x.col, x.row)).collect();
+    cells().find(|x| factor < 0.0 && x.row == x.col || upper.contains(&(x.row, x.col)))
 }
 
 fn parse_values(cx: &Context, chunks: &[Chunk]) -> Result<Vec<Vec<f64>>> {

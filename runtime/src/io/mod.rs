@@ -2,6 +2,7 @@
 
 mod binary;
 mod cells;
+mod commit;
 mod csv;
 mod description;
 mod entries;
@@ -23,6 +24,7 @@ mod trace;
 
 use std::path::Path;
 
+use commit::Commit;
 pub use description::{DataType, Description, Format};
 use fusedml_kernel::ScalarType;
 pub use lineage::{Lineage, Replay};
@@ -31,7 +33,7 @@ use sink::Sink;
 pub use source::Part;
 pub use trace::{Trace, value_checksum};
 
-use crate::frame::Cell;
+use crate::frame::{Cell, Column};
 use crate::{Context, Error, Frame, Matrix, Result, Scalar, Storage, Value, bail, cluster};
 
 /// Reads a file, or a folder of parts. What `stated` leaves open comes from the `.mtd` file, then from the data.
@@ -73,17 +75,30 @@ pub fn decode(cx: &Context, parts: &[Part], about: &Description) -> Result<Value
         #[cfg(not(feature = "parquet"))]
         (Format::Parquet, _) => bail!("{NO_PARQUET}"),
     };
+    // A stated schema overrides the types that a file gives its columns.
+    let typed = |frame: Frame| -> Result<Value> {
+        if about.schema.as_ref().is_none_or(Vec::is_empty) {
+            return Ok(frame.into());
+        }
+        let types = about.column_types(first, frame.cols())?;
+        let converted = frame.map_columns(cx, |col, column| Column::collect(types[col], column.iter()));
+        Ok(converted.map_err(|error| first.fault(error))?.into())
+    };
     // LIBSVM's `cols` leaves out the label.
     let label = usize::from(format == Format::Libsvm);
     match value {
         Value::Matrix(x) => {
             about.check(first, (x.rows(), x.cols() - label), || Some(nonzeros(&x)))?;
-            Ok(if as_frame { Frame::from_matrix(cx, &cluster::exchange::whole(cx, x)?)?.into() } else { x.into() })
+            Ok(if as_frame { typed(Frame::from_matrix(cx, &cluster::exchange::whole(cx, x)?)?)? } else { x.into() })
         }
         _ => {
             let frame = value.frame()?;
             about.check(first, frame.shape(), || None)?;
-            Ok(if about.data_type == Some(DataType::Matrix) { frame.to_matrix(cx)?.into() } else { value })
+            match about.data_type {
+                Some(DataType::Matrix) => Ok(frame.to_matrix(cx)?.into()),
+                _ if format == Format::Parquet => typed(frame.clone()),
+                _ => Ok(value),
+            }
         }
     }
 }
@@ -100,12 +115,12 @@ pub fn write(cx: &Context, value: &Value, path: &str, stated: Description) -> Re
     let about = Description { format: Some(format), ..stated }.of_value(value);
     let outcome = match cluster::together() {
         Some(cluster) => ranks::write(cx, cluster, value, path, &about),
-        None => write_file(cx, value, path, &about),
+        None => stage(cx, value, path, &about).and_then(Commit::run),
     };
     outcome.map_err(|error: Error| Error::new(format!("cannot write {}: {}", path.display(), error.message())))
 }
 
-fn write_file(cx: &Context, value: &Value, path: &Path, about: &Description) -> Result<()> {
+fn stage(cx: &Context, value: &Value, path: &Path, about: &Description) -> Result<Commit> {
     let format = about.format.unwrap_or(Format::Text);
     let sink = Sink::create(path)?;
     match (value, format) {
@@ -121,7 +136,7 @@ fn write_file(cx: &Context, value: &Value, path: &Path, about: &Description) -> 
     }
     let has_metadata = !format.is_foreign() && format != Format::MatrixMarket;
     let receipt = about.lineage.as_ref().map(|trace| cx.lineage.receipt(trace, value));
-    sink.commit(about.to_json(has_metadata, receipt).as_deref(), about.lineage.as_deref())
+    Commit::stage(sink, about.to_json(has_metadata, receipt).as_deref(), about.lineage.as_deref())
 }
 
 fn write_matrix(cx: &Context, sink: &Sink, x: &Matrix, format: Format, about: &Description) -> Result<()> {

@@ -1,5 +1,6 @@
 //! NumPy's `.npy` arrays, and the `.npz` archives in which SciPy keeps a sparse matrix.
 
+use std::borrow::Cow;
 use std::io::{BufWriter, Cursor, Write};
 
 use fusedml_kernel::distribute::Layout;
@@ -12,7 +13,7 @@ use super::source::read_within_limit;
 use super::{Part, Sink, failure, visit_cells};
 use crate::builtins::build;
 use crate::cluster::{self, Split};
-use crate::matrix::{Pattern, memory};
+use crate::matrix::{Buffer, Pattern, memory};
 use crate::{Context, Csr, Dense, Matrix, Result, Storage, bail, ops, parallel};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -89,10 +90,20 @@ impl<'a> Array<'a> {
         Ok(())
     }
 
-    fn to_vec<T: Clone + Default + Send>(&self, cx: &Context, convert: impl Fn(f64) -> T + Sync) -> Result<Vec<T>> {
-        memory::check(self.bytes.len() / self.size, size_of::<T>())?;
-        let mut out = vec![T::default(); self.bytes.len() / self.size];
-        self.decode(cx, &mut out, convert)?;
+    fn len(&self) -> usize {
+        self.bytes.len() / self.size
+    }
+
+    /// A negative or fractional index becomes one that is out of range.
+    fn indices(&self, cx: &Context) -> Result<Vec<u32>> {
+        let mut out = memory::indices(self.len())?;
+        self.decode(cx, &mut out, |x| if f64::from(x as u32) == x { x as u32 } else { u32::MAX })?;
+        Ok(out)
+    }
+
+    fn sizes(&self, cx: &Context) -> Result<Vec<usize>> {
+        let mut out = memory::indices(self.len())?;
+        self.decode(cx, &mut out, |x| if x as usize as f64 == x { x as usize } else { usize::MAX })?;
         Ok(out)
     }
 }
@@ -142,30 +153,32 @@ pub fn read_npy(cx: &Context, bytes: &[u8]) -> Result<Matrix> {
 pub fn read_npz(cx: &Context, bytes: &[u8]) -> Result<Matrix> {
     let archive = ZipArchive::new(Cursor::new(bytes)).map_err(failure)?;
     if archive.len() == 1 {
-        return read_npy(cx, &read_within_limit(archive.clone().by_index(0).map_err(failure)?)?);
+        return read_npy(cx, &unpack(archive, bytes, 0)?);
     }
-    let member = |name: &str| match archive.clone().by_name(&format!("{name}.npy")) {
-        Ok(file) => read_within_limit(file),
-        Err(_) => bail!("the archive has no array \"{name}\": it is neither one array nor a SciPy sparse matrix"),
+    const NAMES: [&str; 7] = ["data", "indices", "row", "col", "indptr", "shape", "format"];
+    let members = parallel::map(cx, bytes.len(), NAMES, |name| {
+        let index = archive.index_for_name(&format!("{name}.npy"))?;
+        Some((name, unpack(archive.clone(), bytes, index)))
+    });
+    let member = |name: &str| match members.iter().flatten().find(|member| member.0 == name) {
+        Some((_, bytes)) => Array::parse(bytes.as_ref().map_err(|error| failure(error.message()))?),
+        None => bail!("the archive has no array \"{name}\": it is neither one array nor a SciPy sparse matrix"),
     };
-    // A negative or fractional index becomes one that is out of range.
-    let index = |x: f64| if x >= 0.0 && x.fract() == 0.0 { x as usize } else { usize::MAX };
-    let sizes = |name| Array::parse(&member(name)?)?.to_vec(cx, index);
-    let indices = |name| Array::parse(&member(name)?)?.to_vec(cx, |x| u32::try_from(index(x)).unwrap_or(u32::MAX));
-    let form: Vec<u8> = Array::parse(&member("format")?)?.bytes.iter().copied().filter(|&byte| byte != 0).collect();
-    let (rows, cols) = match sizes("shape")?[..] {
+    let form: Vec<u8> = member("format")?.bytes.iter().copied().filter(|&byte| byte != 0).collect();
+    let (rows, cols) = match member("shape")?.sizes(cx)?[..] {
         [rows, cols] if rows.max(cols) <= u32::MAX as usize => (rows, cols),
         _ => bail!("a sparse matrix has two extents, each at most {}", u32::MAX),
     };
-    let values = Array::parse(&member("data")?)?.to_vec(cx, |value| value)?;
+    let mut values = Buffer::for_overwrite(member("data")?.len())?;
+    member("data")?.decode(cx, &mut values, |value| value)?;
     let inside = |indices: &[u32], limit: usize| {
-        indices.len() == values.len() && indices.iter().all(|&at| (at as usize) < limit)
+        indices.len() == values.len() && indices.iter().copied().reduce(u32::max).is_none_or(|at| (at as usize) < limit)
     };
     const DAMAGED: &str = "the indices do not fit the shape and the values";
     match &form[..] {
         b"csr" | b"csc" => {
             let (major, minor) = if form == b"csr" { (rows, cols) } else { (cols, rows) };
-            let (offsets, columns) = (sizes("indptr")?, indices("indices")?);
+            let (offsets, columns) = (member("indptr")?.sizes(cx)?, member("indices")?.indices(cx)?);
             let spans_all = offsets.len() == major + 1 && offsets[0] == 0 && offsets[major] == values.len();
             if !spans_all || !offsets.is_sorted() || !inside(&columns, minor) {
                 bail!("{DAMAGED}");
@@ -174,15 +187,30 @@ pub fn read_npz(cx: &Context, bytes: &[u8]) -> Result<Matrix> {
             if form == b"csr" { x } else { ops::transpose(cx, &x)? }.compact(cx)
         }
         b"coo" => {
-            let (row, col) = (indices("row")?, indices("col")?);
+            let (row, col) = (member("row")?.indices(cx)?, member("col")?.indices(cx)?);
             if !inside(&row, rows) || !inside(&col, cols) {
                 bail!("{DAMAGED}");
             }
-            let entries = row.into_iter().zip(col).zip(values).map(|((row, col), value)| Entry { row, col, value });
+            let entries = row.into_iter().zip(col).zip(&*values).map(|((row, col), &value)| Entry { row, col, value });
             assemble(cx, (rows, cols), vec![entries.collect()], Repeated::Sum)
         }
         _ => bail!("the sparse form {} is not supported; save it with tocsr()", super::source::excerpt(&form)),
     }
+}
+
+/// A member of the archive in `bytes`, which is not copied unless it is compressed.
+fn unpack<'a>(mut archive: ZipArchive<Cursor<&'a [u8]>>, bytes: &'a [u8], index: usize) -> Result<Cow<'a, [u8]>> {
+    let file = archive.by_index(index).map_err(failure)?;
+    let start = file.data_start().filter(|_| file.compression() == CompressionMethod::Stored);
+    let Some(stored) = start.and_then(|start| bytes.get(start as usize..)?.get(..file.size() as usize)) else {
+        return read_within_limit(file).map(Cow::from);
+    };
+    let mut crc = flate2::Crc::new();
+    crc.update(stored);
+    if crc.sum() != file.crc32() {
+        bail!("an array does not match its checksum, so the archive is damaged");
+    }
+    Ok(stored.into())
 }
 
 fn header(dtype: &str, shape: &str) -> Vec<u8> {

@@ -3,9 +3,11 @@
 use std::fs::File;
 use std::io::BufWriter;
 use std::ops::Range;
-use std::sync::Arc;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Once};
 
 use parquet::basic::{Compression, ConvertedType, LogicalType, Repetition, Type as Physical};
+use parquet::column::page::PageReader;
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::{BoolType, ByteArrayType, DataType, DoubleType, FloatType, Int32Type, Int64Type};
 use parquet::errors::ParquetError;
@@ -45,25 +47,40 @@ struct Decoder {
 
 /// A null is NaN in a matrix, and missing in a frame.
 pub fn read(cx: &Context, parts: &[Part], as_frame: bool) -> Result<Value> {
-    let read = || {
-        let (mut groups, mut schema) = (Vec::new(), None);
-        for part in parts {
-            let found = open(part, &mut groups).map_err(|error| part.fault(error))?;
-            if *schema.get_or_insert_with(|| found.clone()) != found {
-                return Err(part.fault("its columns differ from those of the first part"));
-            }
+    let (mut groups, mut schema) = (Vec::new(), None);
+    for part in parts {
+        let found = guarded(|| open(part, &mut groups)).map_err(|error| part.fault(error))?;
+        if *schema.get_or_insert_with(|| found.clone()) != found {
+            return Err(part.fault("its columns differ from those of the first part"));
         }
-        let schema = schema.unwrap_or_default();
-        let rows = groups.iter().fold(0, |rows: usize, group| rows.saturating_add(group.rows));
-        Ok(if as_frame {
-            read_frame(cx, groups, schema)?.into()
-        } else {
-            read_matrix(cx, groups, rows, schema.len())?.into()
-        })
-    };
-    // The library panics on some damaged pages.
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(read))
-        .unwrap_or_else(|_| Err(parts[0].fault("the file is damaged")))
+    }
+    let schema = schema.unwrap_or_default();
+    let rows = groups.iter().fold(0, |rows: usize, group| rows.saturating_add(group.rows));
+    Ok(if as_frame {
+        read_frame(cx, groups, schema)?.into()
+    } else {
+        read_matrix(cx, groups, rows, schema.len())?.into()
+    })
+}
+
+/// The library panics on some damaged pages. This makes that an error, and keeps the panic's report off stderr.
+fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
+    thread_local!(static IS_GUARDED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+    static HOOK: Once = Once::new();
+    if cfg!(panic = "unwind") {
+        HOOK.call_once(|| {
+            let report = panic::take_hook();
+            panic::set_hook(Box::new(move |info| {
+                if !IS_GUARDED.get() {
+                    report(info);
+                }
+            }));
+        });
+    }
+    IS_GUARDED.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(read));
+    IS_GUARDED.set(false);
+    outcome.unwrap_or_else(|_| bail!("the file is damaged"))
 }
 
 /// Adds the row groups of a part, and returns the names and types of its columns.
@@ -83,6 +100,7 @@ fn open<'a>(part: &'a Part, groups: &mut Vec<Group<'a>>) -> Result<Vec<(String, 
                 || chunk.num_values() < rows
                 || start.min(size) < 0
                 || start.saturating_add(size) as usize > part.bytes().len()
+                || cells_in_pages(&mut *group.get_column_page_reader(col)?)? < rows as usize
             {
                 bail!("the footer claims more than the file holds");
             }
@@ -97,6 +115,16 @@ fn open<'a>(part: &'a Part, groups: &mut Vec<Group<'a>>) -> Result<Vec<(String, 
     kept.iter().map(|(_, about)| Ok((about.name().to_owned(), cell_type(about)?))).collect()
 }
 
+/// Reads only the pages' headers.
+fn cells_in_pages(pages: &mut dyn PageReader) -> Result<usize> {
+    let mut cells = 0_usize;
+    while let Some(page) = pages.peek_next_page()? {
+        cells = cells.saturating_add(page.num_levels.filter(|_| !page.is_dict).unwrap_or(0));
+        pages.skip_next_page()?;
+    }
+    Ok(cells)
+}
+
 fn cell_type(about: &ColumnDescPtr) -> Result<CellType> {
     Ok(match (about.physical_type(), about.converted_type()) {
         _ if about.path().parts().len() > 1 || about.max_rep_level() > 0 => {
@@ -106,7 +134,7 @@ fn cell_type(about: &ColumnDescPtr) -> Result<CellType> {
             CellType::Fp64
         }
         (Physical::BOOLEAN, _) => CellType::Boolean,
-        (Physical::INT64, _) | (Physical::INT32, ConvertedType::UINT_32) => CellType::Int64,
+        (Physical::INT64 | Physical::INT96, _) | (Physical::INT32, ConvertedType::UINT_32) => CellType::Int64,
         (Physical::INT32, _) => CellType::Int32,
         (Physical::FLOAT, _) => CellType::Fp32,
         (Physical::BYTE_ARRAY, _) => CellType::String,
@@ -125,7 +153,7 @@ impl Decoder {
             let magnitude = bytes.iter().fold(0.0, |sum, &byte| sum * 256.0 + f64::from(byte ^ sign));
             Ok(Cell::Double(if sign == 0 { magnitude } else { -1.0 - magnitude } / scale.unwrap_or(1.0)))
         };
-        let decoded = match &mut self.reader {
+        let decoded = guarded(|| match &mut self.reader {
             ColumnReader::BoolColumnReader(reader) => decode(reader, rows, visit, |&x| Ok(Cell::Bool(x))),
             ColumnReader::Int32ColumnReader(reader) if converted == ConvertedType::UINT_32 => {
                 decode(reader, rows, visit, |&x| whole((x as u32).into()))
@@ -142,8 +170,8 @@ impl Decoder {
                 None => str::from_utf8(x.data()).map(Cell::Text).map_err(|_| Error::new(NOT_UTF8)),
             }),
             ColumnReader::FixedLenByteArrayColumnReader(reader) => decode(reader, rows, visit, |x| decimal(x.data())),
-            ColumnReader::Int96ColumnReader(_) => Err(Error::new("INT96 is not supported")),
-        };
+            ColumnReader::Int96ColumnReader(reader) => decode(reader, rows, visit, |x| Ok(Cell::Int(x.to_nanos()))),
+        });
         decoded.map_err(|error| part.fault(format!("column {}: {error}", about.path())))
     }
 }

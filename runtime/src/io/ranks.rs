@@ -4,7 +4,7 @@ use std::path::Path;
 
 use fusedml_kernel::distribute::Layout;
 
-use super::{Description, Format, Sink, csv, numpy, write_file};
+use super::{Commit, Description, Format, Sink, csv, numpy, stage};
 use crate::builtins::ranks::gather;
 use crate::cluster::{Cluster, agree};
 use crate::{Context, Matrix, Result, Value};
@@ -17,7 +17,7 @@ pub fn write(cx: &Context, cluster: &Cluster, value: &Value, path: &Path, about:
     let is_file = || !path.starts_with("/dev") && path.metadata().ok().is_none_or(|old| old.is_file());
     let Some(split) = split.filter(|_| cluster.each([is_file().into()])[0] == [1]) else {
         let value = gather(cx, value.clone())?;
-        return agree(if is_first { write_file(cx, &value, path, about) } else { Ok(()) });
+        return agree(if is_first { stage(cx, &value, path, about).and_then(Commit::run) } else { Ok(()) });
     };
 
     let first = agree(is_first.then(|| Sink::create(path)).transpose())?;
@@ -38,5 +38,5 @@ pub fn write(cx: &Context, cluster: &Cluster, value: &Value, path: &Path, about:
         agree(if turn == cluster.team.rank { append() } else { Ok(()) })?;
     }
     let metadata = about.to_json(about.format == Some(Format::Csv), None);
-    agree(first.map_or(Ok(()), |sink| sink.commit(metadata.as_deref(), None)))
+    agree(first.map_or(Ok(()), |sink| Commit::stage(sink, metadata.as_deref(), None)?.run()))
 }

@@ -9,9 +9,8 @@ use std::sync::{Mutex, PoisonError};
 
 use tempfile::TempPath;
 
-use super::description::beside;
+use super::failure;
 use super::source::is_hidden;
-use super::{failure, trace};
 use crate::frame::CELL_WORK;
 use crate::{Context, Result, bail, parallel};
 
@@ -51,7 +50,16 @@ impl Sink {
         Ok(Self { file, path: path.into(), pending: None, gzip: is_gzipped(path) })
     }
 
-    /// Where the bytes are until they are committed.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether the bytes wait for [`Self::rename`].
+    pub fn is_pending(&self) -> bool {
+        self.pending.is_some()
+    }
+
+    /// Where the bytes are until then.
     pub fn pending_path(&self) -> &Path {
         self.pending.as_ref().map_or(&self.path, |(temporary, _)| temporary)
     }
@@ -123,34 +131,14 @@ impl Sink {
         })
     }
 
-    /// Puts the file in place, with its `metadata` and `trace` beside it, once all are whole. Removes what described
-    /// the old file.
-    pub fn commit(self, metadata: Option<&str>, trace: Option<&str>) -> Result<()> {
-        if self.pending.is_none() {
-            return Ok(());
-        }
-        let (mut fresh, mut stale) = (Vec::new(), Vec::new());
-        for (suffix, text, start) in [(".mtd", metadata, ""), (".lineage", trace, trace::MAGIC)] {
-            let path = beside(&self.path, suffix);
-            if let Some(text) = text {
-                let sink = Self::create(&path)?;
-                sink.write(text.as_bytes())?;
-                fresh.push(sink);
-            } else if path.is_file() && fs::read(&path).is_ok_and(|old| old.starts_with(start.as_bytes())) {
-                stale.push(path);
-            }
-        }
-        [self].into_iter().chain(fresh).try_for_each(Self::rename).map_err(failure)?;
-        stale.into_iter().try_for_each(fs::remove_file).map_err(failure)
-    }
-
-    fn rename(self) -> io::Result<()> {
+    /// Puts the file in place.
+    pub fn rename(self) -> io::Result<()> {
         let Some((temporary, target)) = self.pending else { return Ok(()) };
         if !target.is_dir() {
             return Ok(temporary.persist(target)?);
         }
         // A file cannot replace a folder in one step, so the folder moves aside and is removed last.
-        let aside = tempfile::tempdir_in(target.parent().unwrap_or(&target))?;
+        let aside = tempfile::Builder::new().prefix(".fusedml").tempdir_in(target.parent().unwrap_or(&target))?;
         let old = aside.path().join("old");
         fs::rename(&target, &old)?;
         Ok(temporary.persist(&target).inspect_err(|_| _ = fs::rename(&old, &target))?)

@@ -65,8 +65,18 @@ fn what_is_stated_settles_a_table_of_numbers() {
             ("1,2\n3,4\n5\n", "", "line 3, column 2: this row has 1 cells, but the table has 2"),
             ("1,2\n3,4\n5,6,7\n", "", "line 3, column 3: this row has 3 cells"),
             ("1,2\n,4\n", "'fill': false", "line 2, column 1: the cell is empty"),
-            ("1,234;5\n", "", "pass dec=\",\""),
-            ("1,5;1.234\n", "", "column 2: \"1.234\" is not a number: the file has decimal commas"),
+            ("1,234;5\n", "", "for a fraction dec=\",\""),
+            ("1,5;1.234\n", "", "column 2: \"1.234\" is ambiguous: for grouped thousands pass dec=\",\""),
+            ("1,5;1.234\n", "'dec': ','", "1.5|1234/"),
+            ("1,5;1.25\n", "", "\"1.25\" is not a number with the decimal mark \",\""),
+            ("1;250,000\n2;-1,310.75\n", "", "1|250000/2|-1310.75/"),
+            ("1;250\u{a0}000\n2;1 310,75\n", "", "1|250000/2|1310.75/"),
+            ("1,000;2\n3;1,310.75\n", "", "line 1, column 1: \"1,000\" is ambiguous"),
+            ("1;1,31.75\n", "'dec': '.'", "is not a number"),
+            ("1 234.5\n2 345.5\n", "", "for another separator pass sep="),
+            ("a,b\nkg,$\n1,2\n", "", "line 2, column 1: \"kg\" is not a number: the line holds none"),
+            ("1,$2\n", "'header': false", "with no unit"),
+            ("1,2\nTotal,2\n\nSource: us\n,\n", "'footer': 2", "1|2/"),
             ("1,2\n3,\"4\n", "", "line 2, column 2: this quote is never closed"),
             ("1,2\n", "'rows': 3", "says rows=3, but the data has 1"),
             ("1,0\n", "'nnz': 2", "says nnz=2, but the data has 1"),
@@ -98,6 +108,28 @@ fn tables_of_text_keep_their_cells() {
 }
 
 #[test]
+fn what_a_spreadsheet_adds_to_a_table_of_text_is_read_or_named() {
+    let with = |options: &str| format!("'data_type': 'frame', 'header': true{options}");
+    let (totalled, grouped) = ("a,b\nx,1.5\ny,2\nTotal:,3.5\n,\n", "a;b\n0,5;250.000\n2;98.000\n");
+    check_all(
+        "t.csv",
+        &[
+            (totalled, &with(""), "line 4, column 2: the row \"Total:\" holds the sum of the rows above it; footer=1"),
+            (totalled, &with(", 'footer': 1"), "a|b/#|S|S/x|1.5/y|2/"),
+            (totalled, &with(", 'footer': 0"), "a|b/#|S|S/x|1.5/y|2/Total:|3.5/"),
+            ("a,b\nBP,1\nShell,2\nTotal,7\n", &with(""), "a|b/#|S|S/BP|1/Shell|2/Total|7/"),
+            (grouped, &with(""), "in column 2 (b), \"250.000\" is ambiguous"),
+            (grouped, &with(", 'dec': ','"), "a|b/#|S|S/0.5|250000/2|98000/"),
+            (grouped, &with(", 'dec': ',', 'schema': 'FP64,INT64'"), "a|b/#|FP64|INT64/0.5|250000/2|98000/"),
+            (grouped, &with(", 'sep': ';'"), "a|b/#|S|S/0,5|250.000/2|98.000/"),
+            ("a;b\nx;250.000\ny;1.310,75\n", &with(""), "a|b/#|S|S/x|250000/y|1310.75/"),
+            ("a,b\n\"200,404\",\"1,310.75\"\n,\"2,000\"\n", &with(""), "a|b/#|S|S/200,404|1310.75/null|2000/"),
+            ("\"a\",\"b\"\n\"\",\"1\"\n", &with(""), "a|b/#|S|S/null|1/"),
+        ],
+    );
+}
+
+#[test]
 fn coordinate_formats_are_checked_against_their_headers() {
     let market = |rest: &str| format!("%%MatrixMarket matrix {rest}");
     check_all(
@@ -114,6 +146,11 @@ fn coordinate_formats_are_checked_against_their_headers() {
             (&market("coordinate real general\n9 9 4000000000\n"), "", "claims 4000000000 cells"),
             (&market("coordinate complex general\n"), "", "\"complex\" is not supported"),
             ("1 2:5 # note\n-1 1:2\n", "'format': 'libsvm', 'cols': 3", "0|5|0|1/2|0|0|-1/"),
+            (&market("coordinate real symmetric\n2 2 2\n2 1 5\n1 2 5\n"), "", "cannot hold the cell (2, 1)"),
+            (&market("coordinate real symmetric\n2 2 1\n1 2 5\n"), "", "0|5/5|0/"),
+            (&market("coordinate real skew-symmetric\n2 2 1\n2 2 5\n"), "", "cannot hold the cell (2, 2)"),
+            ("1 2:5 1:3\n0 1:1\n", "'format': 'libsvm'", "3|5|1/1|0|0/"),
+            ("1 2:5 1:3 2:6\n", "'format': 'libsvm'", "line 1, column 2: the index 2 is given twice"),
             ("1 2;5\n", "'format': 'libsvm'", "line 1, column 2"),
         ],
     );
@@ -226,6 +263,91 @@ fn a_failed_write_leaves_the_old_files() {
     assert!(write(&cx, &frame.into(), &path, in_format(Format::Binary)).unwrap_err().message().contains("65535"));
     assert_eq!(read(&cx, &path, Description::default()).unwrap().scalar().unwrap(), &Scalar::Int(7));
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+}
+
+#[test]
+fn a_kill_at_any_step_of_a_write_leaves_the_old_value_or_the_new() {
+    let (cx, folder) = (context(), tempfile::tempdir().unwrap());
+    let path = folder.path().join("x.npy");
+    let name = path.to_str().unwrap();
+    let versions = [
+        (vec![1.0, 2.0, 3.0], Description { header: Some(true), ..in_format(Format::Csv) }),
+        (vec![4.0, 0.0], Description { privacy: Privacy::Private, ..in_format(Format::Text) }),
+        (vec![5.0], in_format(Format::Npy)),
+    ];
+    let value = |cells: &[f64]| Value::from(Matrix::from(Dense::from_vec(cells.len(), 1, cells.to_vec())));
+    for (old, new) in [(0, 1), (1, 0), (1, 2), (2, 1)].map(|(old, new)| (&versions[old], &versions[new])) {
+        for done in 0..=3 {
+            write(&cx, &value(&old.0), name, old.1.clone()).unwrap();
+            let commit = stage(&cx, &value(&new.0), &path, &new.1.clone().of_value(&value(&new.0))).unwrap();
+            commit.steps.into_iter().take(done).try_for_each(commit::Step::run).unwrap();
+            let (cells, about) = if done < 2 { old } else { new };
+            assert_eq!(*read(&cx, name, Description::default()).unwrap().matrix().unwrap().cells().unwrap(), **cells);
+            assert_eq!(Privacy::of_file(name).unwrap(), about.privacy);
+        }
+    }
+    let mut commit = stage(&cx, &value(&[1.0]), &path, &in_format(Format::Text)).unwrap();
+    commit.steps.remove(0).run().unwrap();
+    fs::write(&path, "another program's file").unwrap();
+    assert!(read(&cx, name, Description::default()).unwrap_err().message().contains("a write was interrupted"));
+}
+
+#[cfg(unix)]
+#[test]
+fn data_that_cannot_be_replaced_keeps_its_description() {
+    let (cx, folder) = (context(), tempfile::tempdir().unwrap());
+    let (path, about, parts) = (folder.path().join("x"), folder.path().join("x.mtd"), folder.path().join("parts"));
+    fs::create_dir(&parts).unwrap();
+    fs::write(parts.join("old"), "7").unwrap();
+    fs::write(&about, "{}").unwrap();
+    // The data's folder vanishes while the new file waits.
+    std::os::unix::fs::symlink(parts.join("old"), &path).unwrap();
+    let commit = stage(&cx, &8_i64.into(), &path, &in_format(Format::Text)).unwrap();
+    fs::remove_dir_all(&parts).unwrap();
+    assert!(commit.run().is_err());
+    assert_eq!(fs::read_to_string(about).unwrap(), "{}");
+}
+
+/// The bytes of `x` in a format.
+fn encoded(x: impl Into<Value>, format: Format) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = format!("{}/x", folder.path().display());
+    write(&context(), &x.into(), &path, in_format(format)).unwrap();
+    fs::read(path).unwrap()
+}
+
+#[test]
+fn blocks_must_fit_the_stated_shape() {
+    let bytes = encoded(Matrix::from(Dense::from_vec(1001, 1, vec![1.0; 1001])), Format::Binary);
+    for options in ["'rows': 1002", "'cols': 2", "'rows_in_block': 2000"] {
+        assert!(parsed("x", &bytes, options).contains("does not fit"), "{options}");
+    }
+}
+
+#[test]
+fn an_archive_is_checked_against_its_checksums() {
+    let mut bytes = encoded(Matrix::from(Dense::from_vec(1, 2, vec![0.0, 1.5])), Format::Npz);
+    let cell = memchr::memmem::find(&bytes, &1.5_f64.to_le_bytes()).unwrap();
+    bytes[cell] ^= 1;
+    assert!(parsed("x.npz", bytes, "").contains("does not match its checksum"));
+}
+
+#[cfg(feature = "parquet")]
+#[test]
+fn a_parquet_file_takes_the_stated_schema_and_survives_damage() {
+    let numbers = Column::collect(CellType::Int32, [Cell::Int(7), Cell::Missing]).unwrap();
+    let texts = Column::collect(CellType::String, [Cell::Text("1.5"), Cell::Text("2")]).unwrap();
+    let bytes = encoded(Frame::new(2, [numbers, texts]), Format::Parquet);
+    assert_eq!(
+        parsed("x.parquet", &bytes, "'data_type': 'frame', 'schema': 'STRING,FP64'"),
+        "C1|C2/#|S|FP64/7|1.5/null|2/"
+    );
+    for (at, change) in (0..bytes.len()).flat_map(|at| [1, 2, 0x10, 0x80, 0xff].map(|change| (at, change))) {
+        let mut damaged = bytes.clone();
+        damaged[at] ^= change;
+        let found = parsed("x.parquet", damaged, "");
+        assert!(found.starts_with("x.parquet: ") || found.ends_with('/'), "{at}: {found}");
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod compile;
+mod files;
 mod lineage;
 mod memory;
 mod options;

@@ -32,6 +32,14 @@ pub(super) fn read(cx: &Context, records: &[Record], about: &Description) -> Res
     // Blocks of zeros may be left out. More than stated is reported with the other contradictions.
     let rows = blocks.iter().map(|block| block.origin.0 + block.shape.0).chain(about.rows).max().unwrap_or(0);
     let cols = blocks.iter().map(|block| block.origin.1 + block.shape.1).chain(about.cols).max().unwrap_or(0);
+    let is_whole = |block: &Block| block.shape == (side.min(rows - block.origin.0), side.min(cols - block.origin.1));
+    if let Some(block) = blocks.iter().find(|block| block.kind != EMPTY && !is_whole(block)) {
+        let (height, width) = block.shape;
+        return Err(block.part.fault(format!(
+            "a block of {height} x {width} does not fit {rows} x {cols} cells in blocks of {side}; check rows=, cols= and \
+             rows_in_block=, or the .mtd file"
+        )));
+    }
     let cells = blocks.iter().map(|block| block.body.0.len() / 8).sum();
     if cx.settings.prefers_sparse(rows, cols, cells) {
         let pieces = parallel::map(cx, cells, &blocks, |block| {

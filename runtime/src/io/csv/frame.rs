@@ -3,26 +3,28 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::layout::Layout;
+use super::notation::Notation;
 use super::records::{Records, is_blank};
-use super::with_decimal_point;
+use super::spreadsheet;
 use crate::frame::{Cell, CellType, Column};
-use crate::io::source::{Chunk, NOT_UTF8, parse_chunks};
+use crate::io::source::{Chunk, NOT_UTF8, excerpt, parse_chunks};
 use crate::io::{Description, numbers};
-use crate::{Context, Frame, Result};
+use crate::{Context, Frame, Result, bail};
 
 struct Parser<'a> {
     layout: &'a Layout<'a>,
     about: &'a Description,
     types: Vec<CellType>,
-    decimal_comma: bool,
+    notation: Notation<'a>,
     blank_rows: bool,
 }
 
 pub fn read(cx: &Context, layout: &Layout, about: &Description, blank_rows: bool) -> Result<Frame> {
     let part = layout.bodies[0].part;
     // A stated separator reads the text as it stands.
-    let decimal_comma = about.decimal_comma.unwrap_or_else(|| about.separator.is_none() && layout.has_decimal_comma());
-    let parser = Parser { layout, about, types: about.column_types(part, layout.cols)?, decimal_comma, blank_rows };
+    let guess = about.separator.is_none();
+    let notation = Notation::new(layout, about, guess);
+    let parser = Parser { layout, about, types: about.column_types(part, layout.cols)?, notation, blank_rows };
     let header = if layout.header.is_empty() || layout.header.len() == layout.cols {
         &layout.header
     } else {
@@ -50,9 +52,9 @@ pub fn read(cx: &Context, layout: &Layout, about: &Description, blank_rows: bool
         let parse =
             |start: usize, end| parser.records(Chunk { text: &body.text[body.text.len() - start..], ..body }, end);
         let failed = AtomicBool::new(false);
-        let guess = |start, end| parse(start, end).inspect_err(|_| failed.store(true, Relaxed)).ok();
+        let attempt = |start, end| parse(start, end).inspect_err(|_| failed.store(true, Relaxed)).ok();
         let guesses = parse_chunks(cx, &chunks, &ends, |_, &(start, end)| {
-            Ok((!failed.load(Relaxed)).then(|| guess(start, end)).flatten())
+            Ok((!failed.load(Relaxed)).then(|| attempt(start, end)).flatten())
         })?;
         let mut left = body.text.len();
         for (guess, (start, end)) in guesses.into_iter().zip(ends) {
@@ -62,9 +64,14 @@ pub fn read(cx: &Context, layout: &Layout, about: &Description, blank_rows: bool
         }
     }
     let mut frame = Frame::from_pieces(cx, &parser.types, pieces)?.with_names(names);
-    if decimal_comma {
-        frame =
-            frame.map_columns(cx, |_, column| Ok(with_points(column).map_or_else(|| column.clone(), Into::into)))?;
+    if guess || about.decimal_comma.is_some() {
+        frame = spreadsheet::with_plain_numbers(cx, layout, &parser.notation, frame)?;
+    }
+    if about.rows.is_none() && !layout.header.is_empty() {
+        spreadsheet::check_units(cx, layout, &parser.notation, &frame);
+    }
+    if (about.rows, about.footer) == (None, None) {
+        spreadsheet::check_totals(layout, &frame)?;
     }
     for note in &layout.notes {
         for (col, field) in note[1..].iter().take(layout.cols).enumerate() {
@@ -97,43 +104,36 @@ impl<'a> Parser<'a> {
             .default
             .filter(|&x| x != 0.0 && self.about.fill != Some(false))
             .map_or(Cell::Missing, Cell::Double);
+        let empty_is_missing = self.layout.quotes_all && self.about.separator.is_none();
         while records.rest.text.len() > end && records.next(&mut fields)? {
             if is_blank(&fields) && !self.blank_rows {
                 continue;
             }
             for (col, (field, column)) in self.layout.cells(rest.part, &fields)?.iter().zip(&mut columns).enumerate() {
-                let mut text = field.to_text().ok_or_else(|| rest.part.fault_at(field.text, col, NOT_UTF8))?;
-                let is_number = column.ty() < CellType::Character;
-                if is_number && self.decimal_comma {
-                    text = text.replace('.', "..").replace(',', ".").into();
-                }
+                let text = field.to_text().ok_or_else(|| rest.part.fault_at(field.text, col, NOT_UTF8))?;
                 let pushed = match &*text {
-                    "" if !field.quoted => column.push(fill),
+                    "" if !field.quoted || empty_is_missing => column.push(fill),
                     text if self.about.missing.iter().flatten().any(|missing| missing == text) => column.push(fill),
+                    text if column.ty() < CellType::Character && self.notation.rewrites(text.as_bytes()) => {
+                        self.push_number(column, col, text.trim_ascii().as_bytes())
+                    }
                     text => column.push(Cell::Text(text)).or_else(|error| match numbers::parse(field.text) {
                         Some(x) if x.is_nan() => column.push(fill),
-                        _ => Err(error),
+                        _ => bail!("{error}; see schema= and naStrings="),
                     }),
                 };
-                pushed.map_err(|error| {
-                    rest.part.fault_at(field.text, col, format!("{error}; see schema= and naStrings="))
-                })?;
+                pushed.map_err(|error| rest.part.fault_at(field.text, col, error))?;
             }
         }
         Ok((columns, records.rest.text.len()))
     }
-}
 
-/// The column with decimal points, if all its cells are numbers with decimal commas.
-fn with_points(column: &Column) -> Option<Column> {
-    let mut out = Column::new(column.ty());
-    for cell in column.iter() {
-        let Cell::Text(text) = cell else {
-            out.push(cell).ok()?;
-            continue;
-        };
-        let text = with_decimal_point(text.as_bytes()).filter(|text| numbers::parse(text).is_some())?;
-        out.push(Cell::Text(str::from_utf8(&text).ok()?)).ok()?;
+    /// Appends a number with a decimal comma or grouped thousands.
+    fn push_number(&self, column: &mut Column, col: usize, text: &[u8]) -> Result<()> {
+        match self.notation.plain(text, col) {
+            Some(plain) => column.push(Cell::Text(&String::from_utf8_lossy(&plain))),
+            None if let Some(complaint) = self.notation.complaint(text) => bail!("{complaint}"),
+            None => bail!("{} is not a number; see schema= and naStrings=", excerpt(text)),
+        }
     }
-    Some(out)
 }

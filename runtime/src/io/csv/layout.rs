@@ -7,7 +7,7 @@ use crate::io::{Description, Part, numbers};
 use crate::{Context, Error, Result, bail};
 
 /// The records that decide the separator and the width.
-const SAMPLE: usize = 50;
+pub const SAMPLE: usize = 50;
 /// Past this many bytes, a few records are enough.
 const SAMPLE_BYTES: usize = 1 << 18;
 /// In order of preference for a matrix, whose numbers may hold commas.
@@ -22,6 +22,8 @@ pub struct Layout<'a> {
     pub header: Vec<Field<'a>>,
     /// SystemDS's notes on the columns of a frame.
     pub notes: Vec<Vec<Field<'a>>>,
+    /// Whether even numbers are quoted, so that a missing cell can only be written `""`.
+    pub quotes_all: bool,
     /// The rows of the table in each part.
     pub bodies: Vec<Chunk<'a>>,
 }
@@ -49,6 +51,9 @@ impl<'a> Layout<'a> {
             bail!("sep cannot be empty, or hold a quote or a line end");
         }
 
+        let mut others: Vec<_> = filled.map(Part::whole).collect();
+        cut_footer(others.last_mut().unwrap_or(&mut text), separator, about.footer.unwrap_or(0));
+
         let mut records = Records { rest: text, separator };
         let sample = sample(records.clone());
         let cols = usual_width(&sample).0;
@@ -72,7 +77,7 @@ impl<'a> Layout<'a> {
             records.next(notes.push_mut(Vec::new()))?;
         }
         // Spark repeats the header in every part.
-        let others = filled.map(Part::whole).map(|mut body| {
+        let others = others.into_iter().map(|mut body| {
             if body.lines().next() == header_line {
                 body.next_line();
             }
@@ -80,7 +85,10 @@ impl<'a> Layout<'a> {
         });
         let bodies = std::iter::once(records.rest).chain(others).collect();
         let cols = if cols == 0 { about.cols.unwrap_or(0) } else { cols };
-        let mut layout = Self { separator, cols, trailing_separator: false, header, notes, bodies };
+        let fields =
+            || sample.iter().skip(title).filter(|(_, fields)| !is_blank(fields)).flat_map(|(_, fields)| fields);
+        let quotes_all = fields().all(|field| field.quoted) && fields().any(is_number);
+        let mut layout = Self { separator, cols, trailing_separator: false, header, notes, quotes_all, bodies };
         layout.trim(cx, about);
         Ok(layout)
     }
@@ -91,8 +99,7 @@ impl<'a> Layout<'a> {
         let (separator, fills) = (self.separator, about.fill.is_some() || about.default.is_some());
         let warn = |part: &Part, message| cx.warn(part.fault(message).message());
         if let (None, false, Some(body)) = (about.rows, fills, self.bodies.last_mut()) {
-            let is_data = |byte: &u8| !byte.is_ascii_whitespace() && !separator.contains(byte);
-            let last = body.text.iter().rposition(is_data).unwrap_or(0);
+            let last = last_data(body.text, separator).unwrap_or(0);
             let end = memchr::memchr(body.line_end, &body.text[last..]).map_or(body.text.len(), |at| last + at + 1);
             if !body.text[end..].trim_ascii().is_empty() {
                 warn(body.part, "rows of bare separators at the end are left out; rows= or default= keeps them");
@@ -130,7 +137,7 @@ impl<'a> Layout<'a> {
         let (cols, separator) = (self.cols, String::from_utf8_lossy(self.separator));
         let message = format!(
             "this row has {found} cells, but the table has {cols}; if {separator:?} is not the separator pass sep=, and \
-             for lines above the table pass skip="
+             for lines above or below the table skip= or footer="
         );
         part.fault_at(record[0].text, found.min(cols), message)
     }
@@ -145,6 +152,24 @@ impl<'a> Layout<'a> {
         !self.separator.contains(&b',')
             && self.bodies.iter().any(|body| memchr::memchr_iter(b',', body.text).any(|at| is_decimal(body.text, at)))
     }
+}
+
+/// The position of the last byte that is neither a blank nor a separator.
+fn last_data(text: &[u8], separator: &[u8]) -> Option<usize> {
+    text.iter().rposition(|byte| !byte.is_ascii_whitespace() && !separator.contains(byte))
+}
+
+/// Leaves out the last lines that hold anything, and what lies between them.
+fn cut_footer(body: &mut Chunk, separator: &[u8], lines: usize) {
+    for _ in 0..lines {
+        let Some(last) = last_data(body.text, separator) else { return };
+        body.text = &body.text[..memchr::memrchr(body.line_end, &body.text[..last]).map_or(0, |end| end + 1)];
+    }
+}
+
+/// Whether a field starts as a number does.
+fn is_number(field: &Field) -> bool {
+    matches!(field.text, [b'0'..=b'9', ..] | [b'-' | b'+' | b'.', b'0'..=b'9', ..])
 }
 
 /// The first records, with one blank record for each gap between them.
@@ -210,7 +235,6 @@ fn preamble(sample: &[Record], cols: usize, about: &Description, is_frame: bool)
             && numbers::parse(field.text).is_none()
             && !is_missing
     };
-    let is_number = |field: &Field| matches!(field.text, [b'0'..=b'9', ..] | [b'-' | b'+' | b'.', b'0'..=b'9', ..]);
     let has_names = |fields: &[Field]| fields.iter().any(is_word) && !fields.iter().any(is_number);
 
     // A title is narrower than the table. It ends at an empty row, or else has one cell on each line.

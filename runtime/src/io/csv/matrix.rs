@@ -3,24 +3,25 @@
 use std::ops::Range;
 
 use super::layout::Layout;
+use super::notation::Notation;
 use super::records::{Field, Records, is_blank};
 use crate::builtins::build;
 use crate::cluster::{self, Split};
+use crate::io::Description;
 use crate::io::source::{Chunk, excerpt, parse_chunks};
-use crate::io::{Description, numbers};
 use crate::{Context, Dense, Matrix, Result, parallel};
 
 struct Parser<'a> {
     layout: &'a Layout<'a>,
     about: &'a Description,
-    decimal_comma: bool,
+    notation: Notation<'a>,
     /// Whether a blank line is a row of one empty cell.
     blank_rows: bool,
 }
 
 pub fn read<'a>(cx: &Context, layout: &'a Layout<'a>, about: &'a Description, blank_rows: bool) -> Result<Matrix> {
-    let decimal_comma = about.decimal_comma.unwrap_or_else(|| layout.has_decimal_comma());
-    let (parser, chunks, cols) = (Parser { layout, about, decimal_comma, blank_rows }, layout.chunks(cx), layout.cols);
+    let parser = Parser { layout, about, notation: Notation::new(layout, about, true), blank_rows };
+    let (chunks, cols) = (layout.chunks(cx), layout.cols);
     let bytes = chunks.iter().map(|chunk| chunk.text.len()).sum();
     let count = |chunks: &[Chunk<'a>]| {
         parallel::map(cx, bytes, chunks, |&chunk| chunk.lines().filter(|line| parser.is_row(chunk, line)).count())
@@ -76,7 +77,7 @@ impl<'a> Parser<'a> {
     /// Fills `out` from a chunk. Returns the line and column of the first empty cell.
     fn chunk(&self, mut chunk: Chunk<'a>, out: &mut [f64]) -> Result<Option<(&'a [u8], usize)>> {
         let Layout { separator, cols, trailing_separator, .. } = *self.layout;
-        let is_plain = !self.decimal_comma
+        let is_plain = !self.notation.decimal_comma
             && !trailing_separator
             && matches!(separator, [b',' | b';' | b'\t' | b' ' | b'|'])
             && self
@@ -99,33 +100,44 @@ impl<'a> Parser<'a> {
             }
             for (col, (field, cell)) in self.layout.cells(chunk.part, &fields)?.iter().zip(row).enumerate() {
                 let text = field.text.trim_ascii();
-                *cell = self.cell(text).map_err(|message| chunk.part.fault_at(line, col, message))?;
+                *cell = self
+                    .cell(text, col)
+                    .ok_or_else(|| chunk.part.fault_at(line, col, self.complaint(text, &fields)))?;
                 first_empty = first_empty.or(text.is_empty().then_some((line, col)));
             }
         }
         Ok(first_empty)
     }
 
-    fn cell(&self, text: &[u8]) -> Result<f64, String> {
-        let number = match text {
-            [] if self.about.fill == Some(false) => return Err("the cell is empty, and fill=FALSE".into()),
-            [] => Some(self.about.default.unwrap_or(0.0)),
+    fn cell(&self, text: &[u8], col: usize) -> Option<f64> {
+        match text {
+            [] => (self.about.fill != Some(false)).then(|| self.about.default.unwrap_or(0.0)),
             _ if self.about.missing.iter().flatten().any(|missing| missing.as_bytes() == text) => Some(f64::NAN),
-            _ if self.decimal_comma => super::with_decimal_point(text).and_then(|text| numbers::parse(&text)),
-            _ => numbers::parse(text),
+            _ => self.notation.number(text, col),
+        }
+    }
+
+    /// Why `text`, a cell of `record`, is refused, and what would settle it.
+    #[cold]
+    fn complaint(&self, text: &[u8], record: &[Field]) -> String {
+        let has_digit = |text: &[u8]| text.iter().any(u8::is_ascii_digit);
+        let hint = match text {
+            [] => return "the cell is empty, and fill=FALSE".into(),
+            _ if let Some(complaint) = self.notation.complaint(text) => return complaint,
+            _ if record.len() == 1 && has_digit(text) => "for another separator pass sep=",
+            _ if has_digit(text) => {
+                "write numbers like -1234.5, with no unit or brackets; for text pass data_type=\"frame\""
+            }
+            _ if record.len() > 1 && !record.iter().any(|field| has_digit(field.text)) => {
+                "the line holds none; for lines above or below the numbers pass skip= or footer=, and for text \
+                 data_type=\"frame\""
+            }
+            _ => {
+                "for a header pass header=TRUE, for a last row of totals footer=1, for a missing value naStrings=, and \
+                 for text data_type=\"frame\""
+            }
         };
-        number.ok_or_else(|| {
-            let hint = if !text.iter().all(|byte| b"0123456789+-.,eE ".contains(byte)) {
-                "for a header pass header=TRUE or skip=, for a missing value naStrings=, and for text data_type=\"frame\""
-            } else if self.decimal_comma {
-                "the file has decimal commas; dec=\".\" says otherwise, and thousands cannot be grouped"
-            } else if text.contains(&b',') {
-                "for a decimal comma pass dec=\",\"; thousands cannot be grouped"
-            } else {
-                "for another separator pass sep="
-            };
-            format!("{} is not a number: {hint}", excerpt(text))
-        })
+        format!("{} is not a number: {hint}", excerpt(text))
     }
 }
 

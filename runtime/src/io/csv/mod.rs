@@ -3,13 +3,14 @@
 mod frame;
 mod layout;
 mod matrix;
+mod notation;
 mod records;
+mod spreadsheet;
 
 use std::io::Write;
 
 use layout::Layout;
 pub use records::{Field, quoted_field};
-use smallvec::SmallVec;
 
 use super::numbers::push_double;
 use super::{DataType, Description, Part, Sink, visit_cells};
@@ -42,11 +43,6 @@ pub fn read(cx: &Context, parts: &[Part], about: &Description) -> Result<Value> 
         _ => {}
     }
     Ok(value)
-}
-
-/// A number's text with its decimal comma made a point. None if it has a point already.
-fn with_decimal_point(text: &[u8]) -> Option<SmallVec<[u8; 32]>> {
-    (!text.contains(&b'.')).then(|| text.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect())
 }
 
 pub fn write_matrix(cx: &Context, sink: &Sink, x: &Matrix, about: &Description) -> Result<()> {
