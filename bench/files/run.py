@@ -124,7 +124,7 @@ def run_case(name: str, folder: Path, fusedml: str, rounds: int, only: list[str]
                     results.append(measure([sys.executable, "-c", program]))
         read_time, write_time, peak = (min(figures) for figures in zip(*results, strict=True))
         size = path.stat().st_size / 1e6
-        print(f"| {name} | {size:.0f} | {tool} | {read_time:.2f} | {write_time:.2f} | {peak:.0f} |", flush=True)
+        print(f"| {name} | {size:.0f} | {tool} | {read_time:.3f} | {write_time:.3f} | {peak:.0f} |", flush=True)
     path.unlink()
 
 

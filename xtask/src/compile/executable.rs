@@ -41,7 +41,9 @@ impl<'a> Toolchain<'a> {
             "--edition=2024",
             "--cap-lints=allow",
         ]);
-        rustc.args(["-Copt-level=3", "-Cpanic=abort", "-Cstrip=debuginfo"]).arg("-o").arg(&built);
+        // A damaged Parquet file becomes an error by unwinding.
+        let panic = if features.contains(&"parquet") { "-Cpanic=unwind" } else { "-Cpanic=abort" };
+        rustc.args(["-Copt-level=3", panic, "-Cstrip=debuginfo"]).arg("-o").arg(&built);
         rustc.arg(format!("--extern=fusedml_runtime={}", runtime.display()));
         // The second holds the procedural macros, which are the host's.
         for folder in [runtime.with_file_name(""), self.folder.join("target/release/deps")] {
