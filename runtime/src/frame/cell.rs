@@ -81,7 +81,7 @@ impl<'a> Cell<'a> {
         }
     }
 
-    /// The cell as a number, unless it is blank.
+    /// The cell as a number, unless it is blank or spells a missing value.
     pub fn number(self) -> Result<Option<f64>> {
         Ok(Some(match self {
             Self::Missing | Self::Text("") => return Ok(None),
@@ -93,6 +93,7 @@ impl<'a> Cell<'a> {
                 text if let Ok(x) = text.parse() => x,
                 text if text.eq_ignore_ascii_case("true") => 1.0,
                 text if text.eq_ignore_ascii_case("false") => 0.0,
+                text if spells_missing(text.as_bytes()) => return Ok(None),
                 _ => bail!("{:?} is not a number", text.chars().take(40).collect::<String>()),
             },
         }))
@@ -109,6 +110,11 @@ impl<'a> Cell<'a> {
             Self::Text(text) => text.into(),
         }
     }
+}
+
+/// Whether it is what R, a spreadsheet or a database writes in place of a number.
+pub fn spells_missing(text: &[u8]) -> bool {
+    ["NA", "N/A", "#N/A", "null"].iter().any(|word| word.as_bytes().eq_ignore_ascii_case(text))
 }
 
 impl<'a> From<&'a Scalar> for Cell<'a> {

@@ -20,6 +20,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+#[cfg(feature = "io")]
+pub(crate) use cell::spells_missing;
 pub use cell::{Cell, CellType};
 pub use column::Column;
 use fusedml_kernel::BinaryOp;

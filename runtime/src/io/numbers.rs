@@ -4,14 +4,15 @@ use std::io::Write;
 
 use fusedml_kernel::scalar::JavaDouble;
 
+use crate::frame::spells_missing;
+
 /// A number that fills `text`, or a usual spelling of a missing or boolean value.
 #[inline]
 pub fn parse(text: &[u8]) -> Option<f64> {
-    fast_float2::parse(text).ok().or_else(|| {
-        let is_any = |words: &[&str]| words.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(text));
-        let words: [(&[&str], f64); 3] =
-            [(&["NA", "N/A", "#N/A", "null"], f64::NAN), (&["true"], 1.0), (&["false"], 0.0)];
-        words.into_iter().find_map(|(words, value)| is_any(words).then_some(value))
+    fast_float2::parse(text).ok().or_else(|| match text {
+        _ if spells_missing(text) => Some(f64::NAN),
+        _ if text.eq_ignore_ascii_case(b"true") => Some(1.0),
+        _ => text.eq_ignore_ascii_case(b"false").then_some(0.0),
     })
 }
 

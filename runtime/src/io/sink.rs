@@ -94,6 +94,10 @@ impl Sink {
         cells: usize,
         format: impl Fn(usize, &mut Vec<u8>) -> Result<()> + Sync,
     ) -> Result<()> {
+        if count == 0 {
+            // Even an empty gzip file has a member.
+            return self.write(&[]);
+        }
         // The next piece to write, and those that wait for it.
         let queue = Mutex::new((0, BTreeMap::new()));
         let failed = std::sync::OnceLock::new();

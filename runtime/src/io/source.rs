@@ -136,6 +136,8 @@ pub fn read_within_limit(mut reader: impl Read) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     while reader.by_ref().take(MAPPED_BYTES).read_to_end(&mut bytes).map_err(failure)? > 0 {
         memory::check(bytes.len(), 1)?;
+        // `read_to_end` aborts if it finds the buffer full and no memory.
+        bytes.try_reserve(bytes.len().min(2 * MAPPED_BYTES as usize)).map_err(|_| Error::new("out of memory"))?;
     }
     Ok(bytes)
 }

@@ -14,6 +14,32 @@ fn a_frame_keeps_doubtful_cells_as_text_and_says_so() {
     run("a,b\nw,?\nx,1\ny,2\n").prints("3\n");
 }
 
+#[test]
+fn row_labels_in_a_matrix_are_pointed_out() {
+    let sandbox = Sandbox::with("print(ncol(read(\"t.csv\")))");
+    for table in [",a,b\n0,5,6\n1,7,8\n", "\"a\",\"b\"\n\"1\",5,6\n\"2\",7,8\n"] {
+        sandbox.write("t.csv", table);
+        sandbox.run("-f s.dml").warns("3\n", "line 1, column 1: this column has no name");
+    }
+}
+
+#[test]
+fn na_in_a_frame_is_text_until_a_number_is_needed() {
+    let script = "F = read(\"t.csv\", data_type=\"frame\", header=TRUE)
+        [X, M] = transformencode(target=F, spec=\"{recode: [a], impute: [{name: b, method: global_mean}]}\")
+        print(as.scalar(X[2, 1]) + \" \" + as.scalar(X[2, 2]) + \" \" + as.scalar(as.matrix(F[2, 2])))";
+    let sandbox = Sandbox::with(script);
+    sandbox.write("t.csv", "a,b\nEU,1\nNA,NA\nEU,4\n");
+    sandbox.run("-f s.dml").prints("2.0 2.5 NaN\n");
+}
+
+#[test]
+fn an_empty_gzip_file_is_a_valid_one() {
+    let sandbox = Sandbox::with("write(matrix(0, 0, 3), \"x.gz\", format=\"libsvm\")");
+    sandbox.run("-f s.dml").prints("");
+    assert!(std::fs::read(sandbox.path("x.gz")).unwrap().starts_with(&[0x1f, 0x8b]));
+}
+
 #[cfg(feature = "parquet")]
 #[test]
 fn a_damaged_parquet_file_is_an_ordinary_error() {

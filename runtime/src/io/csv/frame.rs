@@ -6,9 +6,9 @@ use super::layout::Layout;
 use super::notation::Notation;
 use super::records::{Records, is_blank};
 use super::spreadsheet;
-use crate::frame::{Cell, CellType, Column};
+use crate::frame::{Cell, CellType, Column, spells_missing};
+use crate::io::Description;
 use crate::io::source::{Chunk, NOT_UTF8, excerpt, parse_chunks};
-use crate::io::{Description, numbers};
 use crate::{Context, Frame, Result, bail};
 
 struct Parser<'a> {
@@ -114,13 +114,9 @@ impl<'a> Parser<'a> {
                 let pushed = match &*text {
                     "" if !field.quoted || empty_is_missing => column.push(fill),
                     text if self.about.missing.iter().flatten().any(|missing| missing == text) => column.push(fill),
-                    text if column.ty() < CellType::Character && self.notation.rewrites(text.as_bytes()) => {
-                        self.push_number(column, col, text.trim_ascii().as_bytes())
-                    }
-                    text => column.push(Cell::Text(text)).or_else(|error| match numbers::parse(field.text) {
-                        Some(x) if x.is_nan() => column.push(fill),
-                        _ => bail!("{error}; see schema= and naStrings="),
-                    }),
+                    text if column.ty() >= CellType::Character => column.push(Cell::Text(text)),
+                    text if spells_missing(text.as_bytes()) => column.push(fill),
+                    text => self.push_number(column, col, text.trim_ascii()),
                 };
                 pushed.map_err(|error| rest.part.fault_at(field.text, col, error))?;
             }
@@ -128,12 +124,15 @@ impl<'a> Parser<'a> {
         Ok((columns, records.rest.text.len()))
     }
 
-    /// Appends a number with a decimal comma or grouped thousands.
-    fn push_number(&self, column: &mut Column, col: usize, text: &[u8]) -> Result<()> {
-        match self.notation.plain(text, col) {
-            Some(plain) => column.push(Cell::Text(&String::from_utf8_lossy(&plain))),
-            None if let Some(complaint) = self.notation.complaint(text) => bail!("{complaint}"),
-            None => bail!("{} is not a number; see schema= and naStrings=", excerpt(text)),
-        }
+    #[inline]
+    fn push_number(&self, column: &mut Column, col: usize, text: &str) -> Result<()> {
+        let bytes = text.as_bytes();
+        let pushed = match self.notation.rewrites(bytes).then(|| self.notation.plain(bytes, col)) {
+            None => column.push(Cell::Text(text)),
+            Some(Some(plain)) => column.push(Cell::Text(&String::from_utf8_lossy(&plain))),
+            Some(None) if let Some(complaint) = self.notation.complaint(bytes) => bail!("{complaint}"),
+            Some(None) => Err(format!("{} is not a number", excerpt(bytes)).into()),
+        };
+        pushed.map_err(|error| format!("{error}; see schema= and naStrings=").into())
     }
 }

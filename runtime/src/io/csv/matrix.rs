@@ -51,6 +51,11 @@ pub fn read<'a>(cx: &Context, layout: &'a Layout<'a>, about: &'a Description, bl
     if let Err(warning) = cluster::agree(checked) {
         cx.warn(warning.message());
     }
+    // pandas leaves the name of its row labels empty, and R leaves it out.
+    if let Some(name) = layout.header.first().filter(|name| name.is_empty() || layout.header.len() + 1 == cols) {
+        let message = "this column has no name, so it may hold row labels; it is read as data";
+        cx.warn(layout.bodies[0].part.fault_at(name.text, 0, message).message());
+    }
     Ok(Split::matrix(placement, (rows, cols), build::compact(cx, x.into())?))
 }
 
@@ -133,8 +138,8 @@ impl<'a> Parser<'a> {
                  data_type=\"frame\""
             }
             _ => {
-                "for a header pass header=TRUE, for a last row of totals footer=1, for a missing value naStrings=, and \
-                 for text data_type=\"frame\""
+                "for a column of text pass data_type=\"frame\", for a header header=TRUE, for a last row of totals \
+                 footer=1, and for a missing value naStrings="
             }
         };
         format!("{} is not a number: {hint}", excerpt(text))

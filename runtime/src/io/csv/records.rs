@@ -67,7 +67,12 @@ impl<'a> Records<'a> {
                 // Text after the closing quote makes the quotes part of the field.
                 _ => {
                     let end = (0..start.len()).find(|&at| self.is_boundary(&start[at..])).unwrap_or(start.len());
-                    (Field { text: start[..end].trim_ascii_end(), quoted: false }, &start[end..])
+                    let bare = start[..end].trim_ascii_end();
+                    if bare.contains(&b'\r') {
+                        let message = "some lines end in a bare carriage return, and others in a line feed";
+                        return Err(self.rest.part.fault_at(start, fields.len(), message));
+                    }
+                    (Field { text: bare, quoted: false }, &start[end..])
                 }
             };
             fields.push(field);
