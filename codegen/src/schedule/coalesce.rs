@@ -77,25 +77,17 @@ pub(super) fn run(function: &mut Function, mut hints: Vec<Hint>) {
 /// For each variable, those that it must not share a place with, among those that copies link it to.
 fn conflicts(function: &Function, hints: &[Hint]) -> SecondaryMap<Var, Vec<Var>> {
     let mut webs = Classes::default();
-    let mut linked = SecondaryMap::<Var, bool>::new();
     for hint in hints {
         let (target, source) = (webs.find(hint.target), webs.find(hint.source));
         webs.join(target, source);
-        (linked[hint.target], linked[hint.source]) = (true, true);
     }
+    let mut web = SecondaryMap::new();
+    hints.iter().flat_map(|hint| [hint.target, hint.source]).for_each(|var| web[var] = Some(webs.find(var)));
     let mut conflicts = SecondaryMap::<Var, Vec<Var>>::new();
-    let mut observe = |assigned: Var, live: &Live| {
-        if linked[assigned] {
-            let web = webs.find(assigned);
-            for &other in live.iter().filter(|&&other| other != assigned && linked[other] && webs.find(other) == web) {
-                conflicts[assigned].push(other);
-                conflicts[other].push(assigned);
-            }
-        }
-    };
-    liveness::step_back(&function.body, &mut function.results.iter().copied().collect(), Some(&mut observe));
-    let params = function.params.iter().copied().collect();
-    function.params.iter().for_each(|&param| observe(param, &params));
+    for (assigned, other) in liveness::overlaps(function, &|var| web[var]) {
+        conflicts[assigned].push(other);
+        conflicts[other].push(assigned);
+    }
     conflicts
 }
 

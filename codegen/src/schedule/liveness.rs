@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use cranelift_entity::EntityRef;
 use smallvec::smallvec;
 
 use super::{Arg, Block, Function, Instruction, Op, Ty, Var, Variable};
@@ -11,62 +12,110 @@ pub type Live = BTreeSet<Var>;
 
 type Vars = cranelift_entity::PrimaryMap<Var, Variable>;
 
-/// Sees each variable that is assigned, with those that are live just after.
-pub(super) type Observer<'a, 'b> = Option<&'a mut (dyn FnMut(Var, &Live) + 'b)>;
-
 /// The variables that the instructions may read before they assign them.
 pub fn inputs(block: &[Instruction]) -> Live {
-    let mut live = Live::new();
-    step_back(block, &mut live, None);
-    live
+    let mut walk = Walk { live: BTreeSet::new(), group: &|_| None, overlaps: None };
+    walk.step_back(block);
+    walk.live.into_iter().map(|(_, var)| var).collect()
 }
 
-/// Turns the variables that are live after the block into those that are live before it.
-pub(super) fn step_back(block: &[Instruction], live: &mut Live, mut observer: Observer) {
-    for instruction in block.iter().rev() {
-        match &instruction.op {
-            Op::If { then, otherwise } => {
-                let mut other = live.clone();
-                step_back(then, live, observer.as_deref_mut());
-                step_back(otherwise, &mut other, observer.as_deref_mut());
-                live.extend(other);
+/// Each variable that is assigned, with each other one of its group that is live just after. A group is named by one
+/// of its members.
+pub(super) fn overlaps(function: &Function, group: &dyn Fn(Var) -> Option<Var>) -> Vec<(Var, Var)> {
+    let mut walk = Walk { live: BTreeSet::new(), group, overlaps: Some(Vec::new()) };
+    walk.extend(function.results.iter().copied());
+    walk.step_back(&function.body);
+    walk.assign(&function.params);
+    walk.overlaps.unwrap_or_default()
+}
+
+/// A step takes time in proportion to its instruction, however many variables are live across it.
+struct Walk<'a> {
+    /// Each after its group.
+    live: BTreeSet<(Option<Var>, Var)>,
+    group: &'a dyn Fn(Var) -> Option<Var>,
+    /// None if they are not wanted.
+    overlaps: Option<Vec<(Var, Var)>>,
+}
+
+impl Walk<'_> {
+    /// Turns the variables that are live after the block into those that are live before it.
+    fn step_back(&mut self, block: &[Instruction]) {
+        for instruction in block.iter().rev() {
+            match &instruction.op {
+                Op::If { then, otherwise } => {
+                    let needed = self.aside(then, &mentions(instruction));
+                    self.step_back(otherwise);
+                    self.extend(needed);
+                }
+                Op::While { condition, body } => {
+                    self.extend(inputs(body).into_iter().chain(reads(instruction)));
+                    if self.overlaps.is_some() {
+                        self.extend(inputs(condition));
+                    }
+                    self.step_back(condition);
+                    if self.overlaps.is_some() {
+                        self.aside(body, &mentions(instruction));
+                    }
+                    continue;
+                }
+                Op::For { counter, body, .. } => {
+                    self.extend(carried(&instruction.op));
+                    self.assign(&[*counter]);
+                    if self.overlaps.is_some() {
+                        self.aside(body, &mentions(instruction));
+                    }
+                }
+                _ => self.assign(&instruction.results),
             }
-            Op::While { condition, body } => {
-                live.extend(inputs(body).into_iter().chain(reads(instruction)));
-                if observer.is_some() {
-                    live.extend(inputs(condition));
-                }
-                step_back(condition, live, observer.as_deref_mut());
-                if observer.is_some() {
-                    step_back(body, &mut live.clone(), observer.as_deref_mut());
-                }
-                continue;
-            }
-            Op::For { .. } => {
-                let (counter, body) = enter_for(&instruction.op, live);
-                if let Some(observe) = observer.as_deref_mut() {
-                    observe(counter, live);
-                    step_back(body, &mut live.clone(), Some(observe));
-                }
-            }
-            _ => {
-                if let Some(observe) = observer.as_deref_mut() {
-                    live.extend(&instruction.results);
-                    instruction.results.iter().for_each(|&result| observe(result, live));
-                }
-                instruction.results.iter().for_each(|result| _ = live.remove(result));
+            self.extend(reads(instruction));
+        }
+    }
+
+    /// Steps back through a block that mentions no other variables, and undoes that. Gives those that it left live.
+    fn aside(&mut self, block: &[Instruction], mentioned: &Live) -> Vec<Var> {
+        let keys: Vec<_> = mentioned.iter().map(|&var| ((self.group)(var), var)).collect();
+        let after: Vec<_> = keys.iter().filter(|key| self.live.contains(key)).collect();
+        self.step_back(block);
+        let before = keys.iter().filter(|key| self.live.remove(key)).map(|&(_, var)| var).collect();
+        self.live.extend(after);
+        before
+    }
+
+    fn assign(&mut self, vars: &[Var]) {
+        self.extend(vars.iter().copied());
+        for &var in vars {
+            if let (Some(overlaps), group @ Some(_)) = (&mut self.overlaps, (self.group)(var)) {
+                let members = self.live.range((group, Var::new(0))..).take_while(|key| key.0 == group);
+                overlaps.extend(members.filter(|key| key.1 != var).map(|key| (var, key.1)));
             }
         }
-        live.extend(reads(instruction));
+        vars.iter().for_each(|&var| _ = self.live.remove(&((self.group)(var), var)));
+    }
+
+    fn extend(&mut self, vars: impl IntoIterator<Item = Var>) {
+        self.live.extend(vars.into_iter().map(|var| ((self.group)(var), var)));
     }
 }
 
-/// Turns what is live after a `For` into what is live between its iterations.
-fn enter_for<'a>(op: &'a Op, live: &mut Live) -> (Var, &'a Block) {
-    let Op::For { counter, body, parallel } = op else { unreachable!("called on loops alone") };
-    live.extend(inputs(body).into_iter().chain(parallel.iter().flatten().map(|&(var, _)| var)));
-    live.remove(counter);
-    (*counter, body)
+/// What is live between the iterations of a `For`, besides what is live after it.
+fn carried(op: &Op) -> Live {
+    let Op::For { body, parallel, .. } = op else { unreachable!("called on loops alone") };
+    inputs(body).into_iter().chain(parallel.iter().flatten().map(|&(var, _)| var)).collect()
+}
+
+/// The variables whose liveness a branch or loop can change.
+fn mentions(instruction: &Instruction) -> Live {
+    let mut mentioned = Live::new();
+    let mut note = |instruction: &Instruction| {
+        mentioned.extend(reads(instruction).chain(instruction.results.iter().copied()));
+        if let Op::For { counter, parallel, .. } = &instruction.op {
+            mentioned.extend(parallel.iter().flatten().map(|&(var, _)| var).chain([*counter]));
+        }
+    };
+    note(instruction);
+    instruction.op.blocks().for_each(|block| super::walk(block, &mut note));
+    mentioned
 }
 
 fn reads(instruction: &Instruction) -> impl Iterator<Item = Var> {
@@ -94,7 +143,13 @@ fn mark_block(vars: &Vars, block: &mut Block, live: &mut Live) {
             continue;
         }
         let dead = match instruction.op {
-            Op::If { .. } | Op::While { .. } | Op::For { .. } => mark_nested(vars, &mut instruction, live),
+            Op::If { .. } | Op::While { .. } | Op::For { .. } => {
+                // The rest pass through, and would be copied for nothing.
+                let mut own = mentions(&instruction).into_iter().filter(|var| live.remove(var)).collect();
+                let dead = mark_nested(vars, &mut instruction, &mut own);
+                live.extend(own);
+                dead
+            }
             _ => mark_plain(vars, &mut instruction, live),
         };
         reversed.extend(drops(vars, dead.into_iter().rev(), instruction.place));
@@ -123,8 +178,9 @@ fn mark_plain(vars: &Vars, instruction: &mut Instruction, live: &mut Live) -> Li
 fn mark_nested(vars: &Vars, instruction: &mut Instruction, live: &mut Live) -> Live {
     let (after, place) = (live.clone(), instruction.place);
     let args: Vec<_> = reads(instruction).collect();
-    if let Op::For { .. } = instruction.op {
-        enter_for(&instruction.op, live);
+    if let Op::For { counter, .. } = instruction.op {
+        live.extend(carried(&instruction.op));
+        live.remove(&counter);
     }
     let mark_body = |body: &mut Block, mut live: Live, held: &Live| {
         mark_block(vars, body, &mut live);
