@@ -20,6 +20,9 @@ macro_rules! control_builtins {
             /// One of those, and whether it was given.
             "__eval_argument" => eval::argument("arguments": List, "position": Int) -> (Any, Bool) Pure;
             "__eval_check" => eval::check("function": Str, "known": Bool) -> () Ordered;
+            /// Fails as the product of matrices of these shapes would.
+            "__inner_size" => control::inner_size("rows": Int, "cols": Int, "other_rows": Int, "other_cols": Int)
+                -> (Int) Pure;
             /// A matrix with all its cells on every rank, and one with each rank's rows alone if it is large.
             "__gather" => ranks::gather("x": Owned) -> (Any) Pure;
             "__split" => ranks::split("x": Owned) -> (Any) Pure;

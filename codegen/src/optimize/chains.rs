@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::builder::Builder;
 use super::expr::{Args, Expr};
 use super::{Log, cost};
-use crate::builtins::Effect;
+use crate::builtins::{self, Effect};
 use crate::ir::{Dim, Function, NodeId, Op, RegionId, ValueId};
 
 /// The search takes time cubic in the number of factors.
@@ -217,11 +217,15 @@ impl Chain {
     }
 
     fn build(&self, b: &mut Builder) -> ValueId {
+        let mut checks = Vec::new();
+        self.check_shapes(b, self.top, &mut checks);
         let mut regrouped = self.product(b, 0, self.factors.len() - 1);
         let total = b.build(Expr::Aggregate(AggOp::Sum, Axis::All, regrouped));
         if self.sum == Some(Axis::All) {
             regrouped = total;
         }
+        // Adding a size leaves the total as finite as it was, and keeps the check from being dead.
+        let total = checks.into_iter().fold(total, |total, size| b.build(Expr::Binary(BinaryOp::Add, total, size)));
         let difference = b.build(Expr::Binary(BinaryOp::Sub, total, total));
         let is_special = b.build(Expr::Unary(UnaryOp::IsNan, difference));
         let (as_written, regrouped) =
@@ -229,6 +233,20 @@ impl Chain {
         let result = b.choose(is_special, as_written, regrouped);
         b.f[result].name = b.f[self.root].name.clone();
         result
+    }
+
+    /// Makes a mismatch name the shapes that the script multiplies. Gives the first and last factors of `value`.
+    fn check_shapes(&self, b: &mut Builder, value: ValueId, checks: &mut Vec<ValueId>) -> [ValueId; 2] {
+        let Some(node) = b.f[value].node.filter(|_| self.products.contains(&value)) else { return [value; 2] };
+        let [left, right] = [0, 1].map(|side| self.check_shapes(b, b.f[node].args[side], checks));
+        if b.f.can_fail(node) {
+            let outer = std::mem::replace(&mut b.place, b.f[node].place);
+            let sizes = [left, right].map(|[first, last]| [b.build(Expr::Rows(first)), b.build(Expr::Cols(last))]);
+            let check = builtins::find("__inner_size").expect("the table has it");
+            checks.push(b.op(Op::Builtin(check), sizes.as_flattened()));
+            b.place = outer;
+        }
+        [left[0], right[1]]
     }
 
     fn product(&self, b: &mut Builder, first: usize, last: usize) -> ValueId {
@@ -241,12 +259,7 @@ impl Chain {
         }
         let split = self.splits[first][last];
         let (left, right) = (self.product(b, first, split), self.product(b, split + 1, last));
-        // A mismatch names the script's product that joins the same two factors.
-        let place = b.f.definition(self.products[split]).map_or(b.place, |node| node.place);
-        let outer = std::mem::replace(&mut b.place, place);
-        let product = b.build(Expr::MatMul(left, right));
-        b.place = outer;
-        product
+        b.build(Expr::MatMul(left, right))
     }
 
     /// Computes a value of the cone as the script does.

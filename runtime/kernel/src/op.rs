@@ -155,10 +155,6 @@ impl BinaryOp {
     pub fn is_logical(self) -> bool {
         matches!(self, Self::And | Self::Or | Self::Xor)
     }
-
-    pub fn is_bitwise(self) -> bool {
-        matches!(self, Self::BitAnd | Self::BitOr | Self::BitXor | Self::ShiftLeft | Self::ShiftRight)
-    }
 }
 
 /// A reduction. `sd` is the square root of `Var`.

@@ -3,6 +3,8 @@
 use std::sync::LazyLock;
 use std::time::Instant;
 
+use fusedml_kernel::bind::Extent;
+
 use crate::{Context, Error, Result, Scalar, Value, bail};
 
 pub fn stop(_: &Context, message: &str) -> Result<()> {
@@ -14,6 +16,11 @@ pub fn assert(_: &Context, condition: bool) -> Result<()> {
         bail!("the assertion failed");
     }
     Ok(())
+}
+
+pub fn inner_size(_: &Context, rows: i64, cols: i64, other_rows: i64, other_cols: i64) -> Result<i64> {
+    Extent::new(rows as usize, cols as usize).times(Extent::new(other_rows as usize, other_cols as usize))?;
+    Ok(cols)
 }
 
 pub fn time(_: &Context) -> Result<i64> {

@@ -67,10 +67,15 @@ pub fn size_of_intermediate(e: &mut Editor, value: ValueId) -> Option<ValueId> {
     let extent = |e: &Editor, x| <[Dim; 2]>::from(e.shape(x))[axis];
     let is_origin = e.last_round && e.is_matrix(x) && e.args(x).iter().all(|&arg| extent(e, arg) != extent(e, x));
     match e.expr(x) {
-        Binary(_, a, b) if is_origin && e.is_matrix(a) && e.is_matrix(b) => {
-            let (a, b, one) = (e.build(size(a)), e.build(size(b)), e.constant(1));
-            let is_broadcast = e.build(Binary(BinaryOp::Eq, a, one));
-            Some(e.build(Select(is_broadcast, b, a)))
+        Binary(..) | Select(..) if is_origin => {
+            let operands: Vec<_> = e.args(x).iter().copied().filter(|&arg| !e.ty(arg).is_scalar()).collect();
+            operands.iter().all(|&operand| e.is_matrix(operand)).then_some(())?;
+            let sizes: Vec<_> = operands.into_iter().map(|operand| e.build(size(operand))).collect();
+            sizes.into_iter().reduce(|a, b| {
+                let one = e.constant(1);
+                let is_broadcast = e.build(Binary(BinaryOp::Eq, a, one));
+                e.build(Select(is_broadcast, b, a))
+            })
         }
         Slice(_, bounds) if is_origin && bounds[axis * 2..][..2].iter().all(|&bound| e.ty(bound).is_number()) => {
             let [first, last] = [0, 1].map(|end| e.build(Coerce(Type::Int, bounds[axis * 2 + end])));

@@ -17,6 +17,14 @@ impl Extent {
     pub fn new(rows: usize, cols: usize) -> Self {
         Self { rows, cols, serial: false }
     }
+
+    #[inline]
+    pub fn times(self, other: Self) -> Result<Self, String> {
+        if self.cols != other.rows {
+            return Err(format!("`%*%` cannot multiply {self} by {other}: the inner dimensions differ"));
+        }
+        Ok(Self::new(self.rows, other.cols))
+    }
 }
 
 impl std::fmt::Display for Extent {
@@ -96,10 +104,7 @@ pub(super) fn extent_of(
         }
         Term::Aggregate(_, Axis::Row, x) => (of(x).rows, 1),
         Term::Aggregate(_, Axis::Col, x) => (1, of(x).cols),
-        Term::MatMul(a, b) if of(a).cols == of(b).rows => (of(a).rows, of(b).cols),
-        Term::MatMul(a, b) => {
-            return Err(format!("`%*%` cannot multiply {} by {}: the inner dimensions differ", of(a), of(b)));
-        }
+        Term::MatMul(a, b) => return of(a).times(of(b)),
         Term::Transpose(x) => (of(x).cols, of(x).rows),
         Term::Cbind(a, b) if of(a).rows == of(b).rows => (of(a).rows, of(a).cols + of(b).cols),
         Term::Cbind(a, b) => return Err(format!("cbind needs equal numbers of rows, not {} and {}", of(a), of(b))),
