@@ -1,4 +1,5 @@
 //! The fusedml compiler: DML text to a schedule, and to Rust. It runs nothing.
+#![forbid(unsafe_code)]
 
 mod build;
 pub mod builtins;

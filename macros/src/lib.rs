@@ -1,5 +1,6 @@
 //! The expansion of fusedml's `dml!` and `include_dml!`: spans in, tokens out. Use them through `fusedml`, which
 //! passes its own path as the first token, so that it may be renamed.
+#![forbid(unsafe_code)]
 
 mod binding;
 mod compile;

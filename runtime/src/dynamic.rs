@@ -4,6 +4,7 @@ use fusedml_kernel::{BinaryOp, UnaryOp};
 
 use crate::builtins::ranks::gather;
 use crate::fused::Operand;
+use crate::text::concatenate;
 use crate::{Context, Frame, Result, Scalar, Value, bail, ops};
 
 pub fn unary(cx: &Context, op: UnaryOp, x: Value) -> Result<Value> {
@@ -15,6 +16,9 @@ pub fn unary(cx: &Context, op: UnaryOp, x: Value) -> Result<Value> {
 
 pub fn binary(cx: &Context, op: BinaryOp, a: Value, b: Value) -> Result<Value> {
     match (a, b) {
+        (Value::Scalar(Scalar::Str(a)), Value::Scalar(Scalar::Str(b))) if op == BinaryOp::Add => {
+            Ok(concatenate(format_args!("{a}{b}"))?.into())
+        }
         (Value::Scalar(a), Value::Scalar(b)) => Ok(Scalar::binary(op, &a, &b)?.into()),
         (a @ Value::Frame(_), b) | (a, b @ Value::Frame(_)) => {
             Ok(Frame::compare(cx, op, &gather(cx, a)?, &gather(cx, b)?)?.into())

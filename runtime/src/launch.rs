@@ -33,13 +33,12 @@ impl Launch {
     pub fn start(&self) -> Result<Context> {
         let cluster = self.distribute_above.map(Cluster::join).transpose()?;
         // The ranks on one machine share its cores and its memory.
-        let neighbours = cluster.map(|cluster| cluster.neighbours);
         #[cfg(feature = "threads")]
-        crate::parallel::own_process(self.threads.or_else(|| {
-            let share = neighbours.and_then(|ranks| Some(std::thread::available_parallelism().ok()?.get() / ranks));
-            NonZeroUsize::new(share?.max(1))
-        }));
-        if let Some(bytes) = self.memory.or_else(|| neighbours.map(|ranks| memory::limit() / ranks)) {
+        crate::parallel::own_process(self.threads.or(cluster.and_then(|cluster| {
+            let ranks = cluster.ranks_on_these_cores();
+            NonZeroUsize::new((std::thread::available_parallelism().ok()?.get() / ranks).max(1))
+        })));
+        if let Some(bytes) = self.memory.or_else(|| cluster.map(|cluster| memory::limit() / cluster.neighbours)) {
             memory::set_limit(bytes);
         }
         let stats = (self.stats.is_some() || self.stats_json.is_some()).then(Arc::default);

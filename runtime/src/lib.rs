@@ -11,6 +11,7 @@ pub mod flow;
 pub mod frame;
 pub mod fused;
 pub mod interop;
+pub mod interrupt;
 #[cfg(feature = "io")]
 pub mod io;
 pub mod launch;
@@ -18,10 +19,11 @@ pub mod list;
 pub mod matrix;
 pub mod ops;
 pub mod parallel;
+mod signals;
 mod sink;
 pub mod stats;
 pub mod status;
-mod text;
+pub mod text;
 mod value;
 
 pub use context::{Context, Settings};

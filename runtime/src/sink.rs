@@ -4,12 +4,12 @@ use std::io::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::{Error, ErrorKind, Result, cluster, status};
+use crate::{Error, ErrorKind, Result, cluster, interrupt, status};
 
 /// A script that prints no more lines than this needs neither a buffer nor a thread.
 const DIRECT_LINES: usize = 256;
 const BUFFER_BYTES: usize = 1 << 16;
-/// The longest that a line waits in the buffer, so that logs stay current and an interrupt loses nothing older.
+/// The longest that a line waits in the buffer, so that logs stay current.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Default)]
@@ -71,6 +71,7 @@ impl Buffer {
         self.bytes.push(b'\n');
         self.lines += 1;
         if self.lines == DIRECT_LINES {
+            interrupt::watch();
             self.tended = std::thread::Builder::new().spawn(tend).is_ok();
         }
         if self.tended && self.bytes.len() < BUFFER_BYTES { Ok(()) } else { self.flush() }

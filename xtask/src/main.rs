@@ -1,4 +1,5 @@
 //! The `fusedml` command.
+#![forbid(unsafe_code)]
 
 mod cache;
 mod cli;
@@ -18,6 +19,7 @@ use fusedml_runtime::{ErrorKind, Result, Sink};
 use crate::cli::{Cli, Command, Source};
 
 fn main() -> ExitCode {
+    fusedml_runtime::interrupt::own_process();
     let words = systemds::translate(std::env::args_os(), &Cli::command());
     match execute(Cli::parse_from(words)) {
         Ok(status) => status,
@@ -47,7 +49,7 @@ fn execute(Cli { command, mut common }: Cli) -> Result<ExitCode> {
             let source = Source { script, common };
             let options = fusedml_codegen::Options { late_arguments: true, ..source.options() };
             let program = fusedml_codegen::check(source.script()?, &mut source.loader(), &options).map_err(refusal)?;
-            program.warnings.iter().for_each(|warning| eprintln!("{}\n", warning.render(&program.sources)));
+            program.warnings.iter().for_each(|warning| tell(&warning.render(&program.sources)));
         }
         Command::Replay { trace, output } => return replay::run(&trace, output.as_deref(), common),
         Command::Cache { action } => cache::run(action)?,

@@ -10,6 +10,7 @@ use super::scalar::{Expr, variant};
 use crate::builtins::{Builtin, Kind};
 use crate::ir::Fused;
 use crate::schedule::{Arg, Dynamic, Instruction, Op, Ty, Var};
+use crate::source::PlaceId;
 
 impl FunctionEmitter<'_, '_> {
     pub fn instruction(&mut self, instruction: &Instruction) {
@@ -81,7 +82,7 @@ impl FunctionEmitter<'_, '_> {
             Op::Select => {
                 Expr::select(&self.number(&args[0], Ty::Bool), &self.number(&args[1], ty), &self.number(&args[2], ty))
             }
-            Op::Concat => self.concat(args),
+            Op::Concat => self.concat(args, *place),
             Op::Rows | Op::Cols => {
                 let (x, extent) = (self.place_of(&args[0], Ty::Matrix), format_ident!("{}", op.label()));
                 Expr::extent(&quote!(#x.#extent()))
@@ -99,7 +100,7 @@ impl FunctionEmitter<'_, '_> {
         })
     }
 
-    fn concat(&mut self, parts: &[Arg]) -> Expr {
+    fn concat(&mut self, parts: &[Arg], place: PlaceId) -> Expr {
         let (mut text, mut args, mut fallible) = (String::new(), Vec::new(), false);
         for part in parts.iter().filter(|&part| *part != Arg::Null) {
             if let Arg::Const(value) = part {
@@ -119,13 +120,20 @@ impl FunctionEmitter<'_, '_> {
             }
             text += "{}";
         }
+        // Only strings that are joined to strings can grow without bound.
+        let may_double =
+            parts.iter().filter(|part| part.var().is_some() && self.function.ty(part) >= Ty::Str).count() > 1;
         let tokens = match &args[..] {
+            _ if may_double => {
+                let check = self.module.check(place);
+                quote!(concatenate(format_args!(#text #(, #args)*)) #check)
+            }
             [only] if text == "{}" && parts.iter().all(|part| self.function.ty(part) != Ty::Int) => {
                 quote!(#only.to_string())
             }
             _ => quote!(format!(#text #(, #args)*)),
         };
-        Expr::call(tokens, Ty::Str, fallible)
+        Expr::call(tokens, Ty::Str, fallible || may_double)
     }
 
     fn builtin(&mut self, instruction: &Instruction, builtin: &'static Builtin) {

@@ -37,7 +37,7 @@ impl<'a> Emitter<'a> {
         let (own_loops, generic_loops) = if self.generic { (None, loops) } else { (loops, None) };
         let own_loops = own_loops.unwrap_or_else(|| quote!(Vec::new));
         let generic_loops = generic_loops.map(|loops| quote!(.with::<T>(#loops)));
-        self.kernels.extend(quote! {
+        let items = self.finished(quote! {
             #gap
             #comments
             static #name: Kernel = Kernel::new(KernelPlan {
@@ -51,6 +51,7 @@ impl<'a> Emitter<'a> {
             });
             #bodies
         });
+        self.kernels.extend(items);
         quote!(#name #generic_loops)
     }
 

@@ -97,21 +97,25 @@ pub fn tokens(schedule: &Schedule, interface: Interface, runtime: &TokenStream) 
 /// The text of a module, formatted and commented.
 pub fn source(schedule: &Schedule, interface: Interface, runtime: &TokenStream) -> String {
     let mut emitter = Emitter::new(schedule, interface, Some(Vec::new()));
-    let file = syn::parse2(emitter.module(interface, runtime)).expect("the emitter makes valid Rust");
-    let notes = emitter.notes.unwrap_or_default();
+    let items = emitter.module(interface, runtime);
     let mut text = format!("{HEADER} {} from {}.\n", env!("CARGO_PKG_VERSION"), printable(script(schedule)));
     for (feature, (builtin, _)) in features(schedule) {
         text += &format!("// `{builtin}` needs the runtime's feature `{feature}`.\n");
     }
-    text.push('\n');
+    text + "\n" + &formatted(items, &emitter.notes.unwrap_or_default())
+}
+
+/// The items as text, with each note in the place of its marker.
+fn formatted(items: TokenStream, notes: &[String]) -> String {
+    let file = syn::parse2(items).expect("the emitter makes valid Rust");
+    let mut text = String::new();
     for line in prettyplease::unparse(&file).lines() {
-        let marker = line.trim_start().strip_prefix("note!(").and_then(|rest| rest.strip_suffix(");"));
-        match marker.and_then(|index| notes.get(index.parse::<usize>().ok()?)) {
-            Some(note) if note.is_empty() => {}
-            Some(note) => text += &format!("{}// {note}", &line[..line.len() - line.trim_start().len()]),
-            None => text += line,
+        let (indent, code) = line.split_at(line.len() - line.trim_start().len());
+        let marker = code.strip_prefix("note!(").and_then(|rest| rest.strip_suffix(");"));
+        let note = marker.and_then(|index| notes.get(index.parse::<usize>().ok()?));
+        for line in note.map_or(code, String::as_str).split('\n') {
+            text.extend([if line.is_empty() { "" } else { indent }, line, "\n"]);
         }
-        text.push('\n');
     }
     text
 }
@@ -146,7 +150,7 @@ struct Emitter<'a> {
     kernels: TokenStream,
     bodies: FxHashMap<CellLoop, Ident>,
     arguments: BTreeSet<String>,
-    /// Comments and blank lines, which tokens cannot hold: `note!(3);` stands for the fourth. None for a macro.
+    /// Comments, blank lines and finished items, as text: `note!(3);` stands for the fourth. None for a macro.
     notes: Option<Vec<String>>,
 }
 
@@ -301,11 +305,21 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn comment(&mut self, text: &str) -> TokenStream {
+    fn note(&mut self, text: String) -> TokenStream {
         let Some(notes) = &mut self.notes else { return TokenStream::new() };
         let index = Literal::usize_unsuffixed(notes.len());
-        notes.push(printable(text));
+        notes.push(text);
         quote!(note!(#index);)
+    }
+
+    fn comment(&mut self, text: &str) -> TokenStream {
+        self.note(if text.is_empty() { String::new() } else { format!("// {}", printable(text)) })
+    }
+
+    /// Formats items at once if text is wanted, since a whole program's syntax tree takes far more memory.
+    fn finished(&mut self, items: TokenStream) -> TokenStream {
+        let Some(notes) = &self.notes else { return items };
+        self.note(formatted(items, notes).trim_end().into())
     }
 
     /// A blank line.

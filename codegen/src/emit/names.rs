@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const RESERVED: &str = "abstract as async await become box break const continue crate do dyn else enum extern false \
     final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self Self static struct \
     super trait true try type typeof unsafe unsized use virtual where while yield \
-    cx drop nested parallel_for checked_int Err JavaDouble Literal None Ok Some";
+    cx drop nested parallel_for checked_int concatenate Err JavaDouble Literal None Ok Some";
 
 /// The array that `dml!` writes into. No name of DML's is spelt with a leading `_`.
 pub const DESTINATION: &str = "_out";

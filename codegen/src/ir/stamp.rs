@@ -228,7 +228,7 @@ impl Stamp {
         Self { density: other.density, ..self.meet(other) } == *other
     }
 
-    pub fn map_dims(&self, mut f: impl FnMut(Dim) -> Dim) -> Self {
+    fn map_dims(&self, mut f: impl FnMut(Dim) -> Dim) -> Self {
         Self { rows: f(self.rows), cols: f(self.cols), extent: f(self.extent), ..self.clone() }
     }
 

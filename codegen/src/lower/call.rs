@@ -101,7 +101,7 @@ impl Builder<'_, '_> {
         Ok(Matched { slots, rest })
     }
 
-    pub fn call_row(
+    fn call_row(
         &mut self,
         builtin: &'static Builtin,
         name: &Name,

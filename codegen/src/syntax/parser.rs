@@ -109,7 +109,7 @@ impl<'a> Parser<'a> {
         Ok(items)
     }
 
-    pub fn skip_semicolons(&mut self) {
+    fn skip_semicolons(&mut self) {
         while self.eat(Token::Mark(';')) {}
     }
 

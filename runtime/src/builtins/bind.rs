@@ -13,8 +13,9 @@ use crate::{Context, Csr, Dense, Frame, Matrix, Result, Storage, Value, bail};
 pub fn cbind(cx: &Context, first: Value, rest: &[Value]) -> Result<Value> {
     match first {
         Value::Scalar(first) => {
-            let lines = rest.iter().map(|line| Ok(format!("\n{}", line.scalar()?))).collect::<Result<String>>()?;
-            Ok(format!("{first}{lines}").into())
+            let lines = rest.iter().map(Value::scalar).collect::<Result<Vec<_>>>()?;
+            let lines = std::fmt::from_fn(|out| lines.iter().try_for_each(|line| write!(out, "\n{line}")));
+            Ok(crate::text::concatenate(format_args!("{first}{lines}"))?.into())
         }
         _ => join(cx, first, rest, cbind_matrices, Frame::append_cols),
     }

@@ -6,7 +6,7 @@ use crate::{Context, Result, Scalar, Value};
 pub fn print(cx: &Context, x: &Value, args: &[Value]) -> Result<()> {
     match x {
         Value::Scalar(Scalar::Str(text)) if args.is_empty() => cx.print(text),
-        _ if args.is_empty() => cx.print(&Layout::default().show(x)),
+        _ if args.is_empty() => cx.print(&Layout::default().show(x)?),
         _ => {
             let args = args.iter().map(Value::to_scalar).collect::<Result<Vec<_>>>()?;
             cx.print(&printf(&x.scalar()?.to_text(), &args)?)
@@ -29,5 +29,5 @@ pub fn to_string(
     let [rows, cols] = [rows, cols].map(|limit| usize::try_from(limit).unwrap_or(usize::MAX));
     // Java shows at most 340 decimals.
     let decimals = u16::try_from(decimal.min(340)).ok();
-    Ok(Layout { rows, cols, decimals, sparse, separator, line_end }.show(x).into())
+    Ok(Layout { rows, cols, decimals, sparse, separator, line_end }.show(x)?.into())
 }

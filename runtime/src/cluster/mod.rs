@@ -135,6 +135,17 @@ impl Cluster {
         link::stop(fault)
     }
 
+    /// How many ranks, this one included, have the same cores. A launcher may have given each its own.
+    #[cfg(feature = "threads")]
+    pub fn ranks_on_these_cores(&self) -> usize {
+        let read = |file| std::fs::read_to_string(file).unwrap_or_default();
+        let (machine, status) = (read("/proc/sys/kernel/random/boot_id"), read("/proc/self/status"));
+        let cores = status.lines().find(|line| line.starts_with("Cpus_allowed:"));
+        let own =
+            [std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::new().hash_one((machine, cores)) as usize];
+        self.each(own).iter().filter(|&&other| other == own).count().min(self.neighbours)
+    }
+
     /// A fresh seed, the same on every rank.
     pub fn seed(&self) -> i64 {
         self.each([RandomState::new().hash_one(0) as usize])[0][0] as i64

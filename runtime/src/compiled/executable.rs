@@ -44,6 +44,7 @@ struct Call {
 impl Executable {
     /// Runs the script as the process's arguments say.
     pub fn main(&self) -> ExitCode {
+        crate::interrupt::own_process();
         let words = std::env::args_os().skip(1).map(|word| word.into_string());
         let words = words.collect::<Result<Vec<_>, _>>().map_err(|word| format!("{} is not UTF-8", word.display()));
         match words.and_then(parse) {

@@ -27,5 +27,6 @@ pub mod prelude {
     pub use crate::flow::Counter;
     pub use crate::fused::{CompiledLoop, Operand};
     pub use crate::interop::{CowMatrix, Destination, Float, FromDml, Input, Target};
+    pub use crate::text::concatenate;
     pub use crate::{Context, Frame, List, Matrix, Result, Scalar, Value, dynamic};
 }

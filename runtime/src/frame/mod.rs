@@ -26,7 +26,11 @@ pub use cell::{Cell, CellType};
 pub use column::Column;
 use fusedml_kernel::BinaryOp;
 
+use crate::matrix::memory;
 use crate::{Context, Error, Result, Scalar, Value, bail, parallel};
+
+/// What joining takes for each column, with its name and the search for duplicates.
+const COLUMN_BYTES: usize = 512;
 
 /// The time that a frame's cell takes, in the units of [`parallel::map`].
 pub(crate) const CELL_WORK: usize = 16;
@@ -258,6 +262,7 @@ impl Frame {
         if self.rows() != other.rows() {
             bail!("cannot cbind frames of {} and {} rows", self.rows(), other.rows());
         }
+        memory::check_uncounted(self.cols() + other.cols(), COLUMN_BYTES)?;
         let mut seen = HashSet::new();
         let unique = self.names().chain(other.names()).all(|name| seen.insert(name));
         let appended = other.0.fields.iter().zip(other.names());
@@ -278,6 +283,7 @@ impl Frame {
         if self.cols() != other.cols() {
             bail!("cannot rbind frames of {} and {} columns", self.cols(), other.cols());
         }
+        memory::check_uncounted((self.rows() + other.rows()).saturating_mul(self.cols()), size_of::<Cell>())?;
         // Left empty on an error, so that no frame has columns of unequal length.
         let mut frame = std::mem::take(self);
         for (col, more) in other.columns().enumerate() {

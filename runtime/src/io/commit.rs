@@ -11,7 +11,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::description::{beside, metadata_fields, metadata_path, parse_fields};
 use super::{Sink, failure, trace};
-use crate::{Result, bail};
+use crate::{Result, bail, interrupt};
 
 /// The marker's `format`, which makes other readers refuse the data.
 const UNFINISHED: &str = "unfinished write";
@@ -59,6 +59,7 @@ impl Commit {
     }
 
     pub fn run(self) -> Result<()> {
+        let _together = interrupt::postpone();
         let mut steps = self.steps.into_iter();
         if let Some((about, old)) = self.displaced {
             let mut next = || steps.next().map_or(Ok(()), Step::run);

@@ -30,6 +30,7 @@ use fusedml_kernel::ScalarType;
 pub use lineage::{Lineage, Replay};
 pub use privacy::Privacy;
 use sink::Sink;
+pub use sink::replace_file;
 pub use source::Part;
 pub use trace::{Trace, value_checksum};
 

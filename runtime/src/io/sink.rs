@@ -7,18 +7,19 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use tempfile::TempPath;
+use tempfile::NamedTempFile;
 
 use super::failure;
 use super::source::is_hidden;
 use crate::frame::CELL_WORK;
+use crate::interrupt::Temporary;
 use crate::{Context, Result, bail, parallel};
 
 pub struct Sink {
     file: File,
     path: PathBuf,
     /// The file being written and the one that it will replace. None for a device or a pipe.
-    pending: Option<(TempPath, PathBuf)>,
+    pending: Option<(Temporary<NamedTempFile>, PathBuf)>,
     gzip: bool,
 }
 
@@ -36,8 +37,9 @@ impl Sink {
         let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(failure)?;
         let folder = target.parent().unwrap_or(&target);
         fs::create_dir_all(folder).map_err(failure)?;
-        let temporary = tempfile::Builder::new().prefix(".fusedml").make_in(folder, |path| File::create_new(path));
-        let (file, temporary) = temporary.map_err(failure)?.into_parts();
+        let make = || tempfile::Builder::new().prefix(".fusedml").make_in(folder, |path| File::create_new(path));
+        let temporary = Temporary::new(make).map_err(failure)?;
+        let file = temporary.as_file().try_clone().map_err(failure)?;
         if let Some(old) = old.filter(fs::Metadata::is_file) {
             file.set_permissions(old.permissions()).map_err(failure)?;
         }
@@ -61,7 +63,7 @@ impl Sink {
 
     /// Where the bytes are until then.
     pub fn pending_path(&self) -> &Path {
-        self.pending.as_ref().map_or(&self.path, |(temporary, _)| temporary)
+        self.pending.as_ref().map_or(&self.path, |(temporary, _)| temporary.path())
     }
 
     /// The file, for a library that compresses by itself.
@@ -139,14 +141,27 @@ impl Sink {
     pub fn rename(self) -> io::Result<()> {
         let Some((temporary, target)) = self.pending else { return Ok(()) };
         if !target.is_dir() {
-            return Ok(temporary.persist(target)?);
+            return Ok(temporary.inner.into_temp_path().persist(target)?);
         }
         // A file cannot replace a folder in one step, so the folder moves aside and is removed last.
         let aside = tempfile::Builder::new().prefix(".fusedml").tempdir_in(target.parent().unwrap_or(&target))?;
         let old = aside.path().join("old");
         fs::rename(&target, &old)?;
-        Ok(temporary.persist(&target).inspect_err(|_| _ = fs::rename(&old, &target))?)
+        Ok(temporary.inner.into_temp_path().persist(&target).inspect_err(|_| _ = fs::rename(&old, &target))?)
     }
+}
+
+/// Puts these bytes in place of a file, which stays as it was after a failure.
+pub fn replace_file(path: &Path, bytes: &[u8], permissions: Option<fs::Permissions>) -> Result<()> {
+    let replace = || {
+        let sink = Sink::create(path)?;
+        sink.file()?.write_all(bytes).map_err(failure)?;
+        if let Some(permissions) = permissions.filter(|_| sink.pending.is_some()) {
+            sink.file.set_permissions(permissions).map_err(failure)?;
+        }
+        sink.rename().map_err(failure)
+    };
+    replace().map_err(|error| format!("cannot write {}: {}", path.display(), error.message()).into())
 }
 
 fn is_gzipped(path: &Path) -> bool {

@@ -16,8 +16,8 @@ fn parsed(name: &str, text: impl AsRef<[u8]>, options: &str) -> String {
     let layout = Layout { decimals: None, separator: "|", line_end: "/", ..Layout::default() };
     match decode(&context(), &[Part::new(name, text.as_ref().to_vec())], &about) {
         // Less a frame's shape.
-        Ok(value @ Value::Frame(_)) => layout.show(&value).split_once("/#|").unwrap().1.replace("STRING", "S"),
-        Ok(value) => layout.show(&value),
+        Ok(value @ Value::Frame(_)) => layout.show(&value).unwrap().split_once("/#|").unwrap().1.replace("STRING", "S"),
+        Ok(value) => layout.show(&value).unwrap(),
         Err(error) => error.to_string(),
     }
 }

@@ -2,11 +2,12 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{Layout, alloc_zeroed};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Element;
 use super::capacity::available;
-use crate::{Error, Result};
+use crate::{Error, Result, bail};
 
 static LIMIT: AtomicUsize = AtomicUsize::new(0);
 static LIVE: AtomicUsize = AtomicUsize::new(0);
@@ -46,6 +47,16 @@ pub fn check(count: usize, size: usize) -> Result<()> {
 pub fn check_with_reserve(count: usize, size: usize) -> Result<()> {
     let is_large = count.saturating_mul(size) >= COUNTED_BYTES && count > limit() / 64 / size;
     check(if is_large { count.saturating_add(limit() / 5 / size) } else { count }, size)
+}
+
+/// Fails if text or a frame needs more than the process can have. The limit for matrices does not bind them.
+pub fn check_uncounted(count: usize, size: usize) -> Result<()> {
+    static AVAILABLE: LazyLock<usize> = LazyLock::new(|| available().unwrap_or(usize::MAX));
+    if count.saturating_mul(size) >= COUNTED_BYTES && count > *AVAILABLE / size {
+        let [wanted, available] = [count as f64 * size as f64, *AVAILABLE as f64].map(|bytes| bytes / 1e6);
+        bail!("out of memory: this needs {wanted:.0} MB, and the process can have {available:.0} MB");
+    }
+    Ok(())
 }
 
 fn out_of_memory(bytes: f64) -> Error {

@@ -1,7 +1,9 @@
-//! Values as text: `toString`, and the formats of `print`.
+//! Values as text: joined strings, `toString`, and the formats of `print`.
 
+mod join;
 mod printf;
 mod table;
 
-pub use printf::printf;
-pub use table::Layout;
+pub use join::{check_length, concatenate};
+pub(crate) use printf::printf;
+pub(crate) use table::Layout;

@@ -3,7 +3,9 @@
 use std::fmt::{Result, Write};
 
 use crate::frame::Cell;
-use crate::{Frame, List, Matrix, Value};
+use crate::{Frame, List, Matrix, Scalar, Value};
+
+const LIST_TITLE: &str = "List containing:\n[";
 
 /// How much of a value is shown, and how.
 pub struct Layout<'a> {
@@ -24,11 +26,29 @@ impl Default for Layout<'_> {
 }
 
 impl Layout<'_> {
-    pub fn show(&self, value: &Value) -> String {
+    pub fn show(&self, value: &Value) -> crate::Result<String> {
+        self.measure(value, &mut 0)?;
         let mut out = String::new();
         // Writing to a string cannot fail.
         let _ = self.value(&mut out, value);
-        out
+        Ok(out)
+    }
+
+    /// Adds about the length of a value's text to `bytes`, and fails as soon as that is too long to hold.
+    fn measure(&self, value: &Value, bytes: &mut usize) -> crate::Result<()> {
+        let shown = |(rows, cols): (usize, usize)| rows.min(self.rows).saturating_mul(cols.min(self.cols).max(1));
+        let cell = 1 + usize::from(self.decimals.unwrap_or(0)) + self.separator.len();
+        *bytes = bytes.saturating_add(match value {
+            Value::Scalar(Scalar::Str(text)) => text.len(),
+            Value::Matrix(x) if self.sparse => shown(x.shape()).min(x.stored_len()).saturating_mul(cell),
+            Value::Matrix(x) => shown(x.shape()).saturating_mul(cell),
+            Value::Frame(frame) => shown(frame.shape()),
+            Value::List(_) => LIST_TITLE.len(),
+            Value::Null | Value::Scalar(_) => 1,
+        });
+        super::check_length(*bytes)?;
+        let Value::List(list) = value else { return Ok(()) };
+        list.entries().iter().try_for_each(|entry| self.measure(entry, bytes))
     }
 
     fn value(&self, out: &mut String, value: &Value) -> Result {
@@ -96,14 +116,14 @@ impl Layout<'_> {
         (0..rows.min(self.rows)).try_for_each(|row| {
             self.line(out, cols, |out, col| match frame.get(row, col) {
                 Cell::Double(x) => self.number(out, x),
-                Cell::Bool(x) => write!(out, "{}", crate::Scalar::Bool(x)),
+                Cell::Bool(x) => write!(out, "{}", Scalar::Bool(x)),
                 cell => write!(out, "{cell}"),
             })
         })
     }
 
     fn list(&self, out: &mut String, list: &List) -> Result {
-        out.push_str("List containing:\n[");
+        out.push_str(LIST_TITLE);
         for (at, entry) in list.entries().iter().enumerate() {
             out.push_str(if at > 0 { ", " } else { "" });
             out.push_str(match entry {

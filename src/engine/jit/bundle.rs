@@ -19,6 +19,8 @@ use super::kernel::abi;
 const MAGIC: &str = "fusedml-bundle";
 const VERSION: &str = "1";
 const MAX_MANIFEST_BYTES: u64 = 4096;
+/// The kind of error for a bundle from another version or platform, without which a script still runs.
+pub const FOREIGN: io::ErrorKind = io::ErrorKind::Unsupported;
 
 pub fn target() -> String {
     let libc = [(cfg!(target_env = "gnu"), "-gnu"), (cfg!(target_env = "musl"), "-musl")].into_iter();
@@ -44,11 +46,14 @@ pub fn unpack(file: impl Read + Seek, level: Level) -> io::Result<Vec<u8>> {
     if field(MAGIC).is_none() {
         return refuse("it is not a bundle".into());
     }
-    let fields = [(MAGIC, "format", VERSION.into()), ("target", "target", target()), ("abi", "ABI", abi().to_string())];
+    let foreign = |cause: String| Err(io::Error::new(FOREIGN, cause));
+    let release = "version of fusedml";
+    let fields =
+        [(MAGIC, release, VERSION.into()), ("target", "platform", target()), ("abi", release, abi().to_string())];
     for (name, title, ours) in fields {
-        let theirs = field(name).unwrap_or("none");
+        let Some(theirs) = field(name) else { return refuse("it is damaged".into()) };
         if theirs != ours {
-            return refuse(format!("its {title} is {theirs:?}, and this program's is {ours:?}; compile it again"));
+            return foreign(format!("it is for another {title}; compile it again"));
         }
     }
     for line in manifest.iter().filter_map(|line| line.strip_prefix("library ")) {
@@ -62,5 +67,5 @@ pub fn unpack(file: impl Read + Seek, level: Level) -> io::Result<Vec<u8>> {
         file.take(len.into()).read_to_end(&mut bytes)?;
         return if blake3::hash(&bytes).to_hex() == *hash { Ok(bytes) } else { refuse("it is damaged".into()) };
     }
-    refuse(format!("it has no code for the level {}", level.name()))
+    refuse(format!("it is damaged: it has no code for the level {}", level.name()))
 }

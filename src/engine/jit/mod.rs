@@ -124,7 +124,7 @@ impl Watch {
 }
 
 impl Tiers {
-    /// Fails if a bundle is damaged, or is for another ABI or target.
+    /// Fails if a bundle is missing or damaged.
     pub fn new(options: TierOptions, stats: Arc<Stats>, sink: Sink) -> Result<Self> {
         let folder = options.cache_folder.clone().or_else(Store::default_folder);
         let folder = folder.filter(|_| options.plan_cache != PlanCache::Off);

@@ -11,6 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use blake3::Hash;
 use etcetera::BaseStrategy;
+use fusedml_runtime::interrupt::Temporary;
 use tempfile::TempDir;
 
 use super::system;
@@ -40,7 +41,7 @@ impl Blob {
 /// A folder of compiled kernels that no other user can change.
 pub struct Store {
     folder: PathBuf,
-    _owner: Option<TempDir>,
+    _owner: Option<Temporary<TempDir>>,
 }
 
 /// A kernel that a [`Store`] holds.
@@ -81,7 +82,7 @@ impl Store {
     }
 
     /// An empty folder that is deleted when it is dropped.
-    pub(super) fn workspace(&self) -> io::Result<TempDir> {
+    pub(super) fn workspace(&self) -> io::Result<Temporary<TempDir>> {
         private_dir_in(&self.folder)
     }
 
@@ -117,9 +118,9 @@ impl Store {
     }
 
     fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        let mut file = tempfile::Builder::new().prefix(TEMPORARY).tempfile_in(&self.folder)?;
-        file.write_all(bytes)?;
-        file.persist(path).map(drop).map_err(io::Error::from)
+        let mut file = Temporary::new(|| tempfile::Builder::new().prefix(TEMPORARY).tempfile_in(&self.folder))?;
+        file.inner.write_all(bytes)?;
+        file.inner.persist(path).map(drop).map_err(io::Error::from)
     }
 
     /// The kernels, the most recently used first, and the bytes that all our files take.
@@ -188,11 +189,11 @@ impl Owned {
     }
 }
 
-fn private_dir_in(parent: &Path) -> io::Result<TempDir> {
+fn private_dir_in(parent: &Path) -> io::Result<Temporary<TempDir>> {
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder.prefix(TEMPORARY).tempdir_in(parent)
+    Temporary::new(|| builder.prefix(TEMPORARY).tempdir_in(parent))
 }
 
 /// The contents of a file of our own, which is marked as used.

@@ -10,6 +10,7 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use blake3::Hash;
 use fusedml_kernel::Level;
 use fusedml_runtime::Sink;
+use fusedml_runtime::interrupt::Temporary;
 use fusedml_runtime::stats::{Count, Stats};
 
 use super::kernel::{Kernel, crate_root};
@@ -42,15 +43,18 @@ struct Workshop {
 
 impl Supply {
     pub fn new(folder: Option<PathBuf>, bundles: &[PathBuf], stats: Arc<Stats>, sink: Sink) -> Result<Self, String> {
-        let unpacked = bundles.iter().map(|path| {
-            let bytes = File::open(path).and_then(|file| bundle::unpack(file, Level::active()));
-            bytes.map_err(|cause| format!("the bundle {} cannot be used: {cause}", path.display()))
-        });
+        let unpacked =
+            bundles.iter().map(|path| match File::open(path).and_then(|file| bundle::unpack(file, Level::active())) {
+                Err(cause) if cause.kind() != bundle::FOREIGN => {
+                    Err(format!("the bundle {} cannot be used: {cause}", path.display()))
+                }
+                bytes => Ok(bytes),
+            });
         let unpacked = unpacked.collect::<Result<Vec<_>, _>>()?;
         let (stop, has_warned, found, workshop) = Default::default();
         let mut supply = Self { folder, bundles: Vec::new(), stats, sink, stop, has_warned, found, workshop };
         for (path, bytes) in bundles.iter().zip(unpacked) {
-            match load_bytes(&bytes) {
+            match bytes.and_then(|bytes| load_bytes(&bytes)) {
                 Ok(library) => supply.bundles.push(library),
                 Err(cause) => supply.warn(&format!("the bundle {} is not used: {cause}", path.display())),
             }
@@ -166,8 +170,8 @@ fn load_once(hash: Hash, load: impl FnOnce() -> io::Result<Library>) -> io::Resu
 /// The system loads only files, so the bytes pass through one.
 fn load_bytes(bytes: &[u8]) -> io::Result<Library> {
     load_once(blake3::hash(bytes), || {
-        let mut file = tempfile::Builder::new().suffix(std::env::consts::DLL_SUFFIX).tempfile()?;
-        file.write_all(bytes)?;
-        Library::load(&file.into_temp_path())
+        let mut file = Temporary::new(|| tempfile::Builder::new().suffix(std::env::consts::DLL_SUFFIX).tempfile())?;
+        file.inner.write_all(bytes)?;
+        Library::load(&file.inner.into_temp_path())
     })
 }

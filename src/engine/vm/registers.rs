@@ -98,7 +98,11 @@ impl Registers {
             Action::Concat => {
                 let mut text = String::new();
                 for source in &task.args {
-                    let _ = write!(text, "{}", self.fetch(source).scalar()?);
+                    let part = self.fetch(source);
+                    if let Value::Scalar(Scalar::Str(part)) = &part {
+                        fusedml_runtime::text::check_length(text.len() + part.len())?;
+                    }
+                    let _ = write!(text, "{}", part.scalar()?);
                 }
                 results.push(text.into());
             }

@@ -12,6 +12,7 @@ use fusedml::engine::refusal;
 use fusedml_codegen::emit::{self, Interface};
 use fusedml_codegen::source::Sources;
 use fusedml_codegen::{Entry, Options, Script, syntax};
+use fusedml_runtime::io::replace_file;
 use fusedml_runtime::{Result, bail};
 
 use self::executable::Toolchain;
@@ -99,7 +100,7 @@ pub fn run(source: &Source, args: &Args) -> Result<()> {
     if args.emit == Emit::Bundle {
         let others = args.also.iter().map(|path| source.sibling(path.clone()));
         let bundle = crate::run::bundle(&[source.clone()].into_iter().chain(others).collect::<Vec<_>>())?;
-        return Ok(fs::write(&output, bundle).map_err(cannot("write", &output))?);
+        return replace_file(&output, &bundle, None);
     }
     let script = source.script()?;
     let functions = args.functions || args.emit != Emit::Exe && only_defines_functions(&script);
@@ -123,7 +124,7 @@ pub fn run(source: &Source, args: &Args) -> Result<()> {
     match args.emit {
         Emit::Rust if args.output.is_none() => crate::print(&rust)?,
         Emit::Rust if args.check => check(&output, &rust)?,
-        Emit::Rust => fs::write(&output, rust).map_err(cannot("write", &output))?,
+        Emit::Rust => replace_file(&output, rust.as_bytes(), None)?,
         Emit::Crate => {
             let file = if functions { "src/lib.rs" } else { "src/main.rs" };
             if fs::read_dir(&output).is_ok_and(|mut entries| entries.next().is_some())
@@ -131,7 +132,8 @@ pub fn run(source: &Source, args: &Args) -> Result<()> {
             {
                 bail!("{} holds other files; choose an empty folder with -o", output.display());
             }
-            Runtime::find().write_package(&output, &package_name(&stem.to_string_lossy()), &features, (file, &rust))?;
+            let name = package_name(&stem.to_string_lossy());
+            Runtime::find().write_package(&output, &name, "fusedml", &features, (file, &rust))?;
         }
         Emit::Exe | Emit::Bundle => {
             let output = if args.output.is_some() { output } else { with_suffix(output, args.target.as_deref()) };

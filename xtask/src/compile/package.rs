@@ -19,24 +19,25 @@ impl Runtime {
         Self(of_project().unwrap_or_else(embedded))
     }
 
-    /// Writes a package with one source file. It holds no path outside its folder.
+    /// Writes a package with one source file, and the runtime in its folder `copy`. It holds no path outside its folder.
     pub fn write_package(
         &self,
         folder: &Path,
         name: &str,
+        copy: &str,
         features: &[&str],
         source: (&str, &str),
     ) -> Result<(), String> {
         let mut manifest = format!(
             "[package]\nname = \"{name}\"\nversion = \"0.1.0\"\nedition = \"2024\"\n\n\
-             [dependencies]\nfusedml-runtime = {{ path = \"fusedml/runtime\", features = {features:?} }}\n\n\
-             [workspace]\nexclude = [\"fusedml\"]\n"
+             [dependencies]\nfusedml-runtime = {{ path = \"{copy}/runtime\", features = {features:?} }}\n\n\
+             [workspace]\nexclude = [\"{copy}\"]\n"
         );
         if !self.0.iter().any(|(path, text)| path == "Cargo.toml" && text.contains("fusedml-kernel")) {
-            manifest += "\n[patch.crates-io]\nfusedml-kernel = { path = \"fusedml/runtime/kernel\" }\n";
+            manifest += &format!("\n[patch.crates-io]\nfusedml-kernel = {{ path = \"{copy}/runtime/kernel\" }}\n");
         }
         let own = [("Cargo.toml", &*manifest), ("Cargo.lock", LOCK_FILE), source];
-        let copied = self.0.iter().map(|(path, text)| (folder.join("fusedml").join(path), text.as_str()));
+        let copied = self.0.iter().map(|(path, text)| (folder.join(copy).join(path), text.as_str()));
         own.into_iter().map(|(path, text)| (folder.join(path), text)).chain(copied).try_for_each(|(path, text)| {
             // An unchanged file keeps its time, so that cargo does not rebuild.
             if fs::read_to_string(&path).is_ok_and(|old| old == text) {

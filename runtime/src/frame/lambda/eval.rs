@@ -88,7 +88,7 @@ fn binary(operator: &str, a: &Val, b: &Val) -> Result<Val<'static>> {
     Ok(match (operator, a.whole().zip(b.whole()), a.real().zip(b.real())) {
         ("&&" | "&", ..) => Val::Bool(a.truth()? & b.truth()?),
         ("||" | "|", ..) => Val::Bool(a.truth()? | b.truth()?),
-        ("+", ..) if is_text => text(format!("{a}{b}")),
+        ("+", ..) if is_text => text(crate::text::concatenate(format_args!("{a}{b}"))?),
         ("==" | "!=", _, numbers) => Val::Bool(numbers.map_or(a == b, |(a, b)| a == b) == (operator == "==")),
         ("/" | "%", Some((_, 0)), _) => bail!("division by zero"),
         ("+", Some((a, b)), _) => Val::Int(a.wrapping_add(b)),
@@ -143,7 +143,7 @@ fn call(name: &str, arguments: &[Val]) -> Result<Val<'static>> {
         ("charAt", [Text(x), Int(at)]) => Char(unit(x, *at).ok_or_else(|| outside(*at, java::length(x)))?),
         ("substring", [Text(x), Int(start)]) => substring(x, *start, None)?,
         ("substring", [Text(x), Int(start), Int(end)]) => substring(x, *start, Some(*end))?,
-        ("concat", [Text(a), Text(b)]) => text(format!("{a}{b}")),
+        ("concat", [Text(a), Text(b)]) => text(crate::text::concatenate(format_args!("{a}{b}"))?),
         ("replace", [Text(x), Text(old), Text(new)]) => text(x.replace(&**old, new)),
         ("replace", [Text(x), old @ Char(_), new @ Char(_)]) => text(x.replace(&old.to_string(), &new.to_string())),
         ("Integer.valueOf" | "Integer.parseInt" | "Long.valueOf" | "Long.parseLong", [x]) => {
