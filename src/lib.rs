@@ -21,6 +21,10 @@ pub mod engine;
 #[doc = include_str!("../docs/rust.md")]
 pub mod guide {}
 
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+mod readme {}
+
 #[cfg(feature = "engine")]
 pub use engine::Engine;
 #[doc(hidden)]

@@ -3,7 +3,9 @@
 
 mod compile;
 mod files;
+mod limits;
 mod lineage;
+mod manual;
 mod memory;
 mod options;
 mod privacy;
@@ -66,6 +68,21 @@ impl Sandbox {
 
     fn run(&self, line: &str) -> Outcome {
         outcome(&mut self.command(line))
+    }
+
+    /// Runs after some commands of a shell, such as `ulimit`.
+    fn after(&self, commands: &str, line: &str) -> Command {
+        let mut shell = self.program("sh");
+        shell.args(["-c", &format!("{commands} && exec \"$0\" {line}"), FUSEDML]);
+        shell
+    }
+
+    /// The names in a folder, in order.
+    fn names(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(folder)).unwrap();
+        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
     }
 
     /// What the last run with `--stats-json stats.json` wrote.

@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use crate::{FUSEDML, Outcome, Sandbox, outcome};
+use crate::{Outcome, Sandbox, outcome};
 
 /// 1.6 MB.
 const X: &str = "X = rand(rows=4000, cols=50, seed=1)";
@@ -19,8 +19,7 @@ impl Sandbox {
 
     /// Runs under a shell's `ulimit`.
     fn limited(&self, limit: &str, line: &str, scratch: &str) -> Outcome {
-        let mut shell = self.program("sh");
-        shell.args(["-c", &format!("ulimit {limit} && exec \"$0\" {line} --jit off --threads 1"), FUSEDML]);
+        let mut shell = self.after(&format!("ulimit {limit}"), &format!("{line} --jit off --threads 1"));
         outcome(shell.env("FUSEDML_SCRATCH_DIR", scratch))
     }
 }

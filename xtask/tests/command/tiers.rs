@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
-use crate::{FUSEDML, Outcome, Sandbox, outcome};
+use crate::{Outcome, Sandbox, outcome};
 
 const SCRIPT: &str = "X = cumsum(matrix(1, ifdef($rows, 100), 3))\nprint(sum(abs(X - 7.5) / nrow(X) > 0.25))";
 const ANSWER: &str = "204.0\n";
@@ -53,10 +53,8 @@ fn without_rustc(mut command: Command) -> Outcome {
 fn with_small_files(sandbox: &Sandbox, trap: &str) -> Command {
     let real = std::env::var("RUSTC").unwrap_or("rustc".into());
     let rustc = sandbox.executable("rustc", &format!("ulimit -S -f unlimited; exec '{real}' \"$@\""));
-    let mut command = sandbox.program("sh");
-    command
-        .args(["-c", &format!("{trap} ulimit -c 0; ulimit -S -f 50; exec \"$0\" {SYNC}"), FUSEDML])
-        .env("RUSTC", rustc);
+    let mut command = sandbox.after(&format!("{trap} ulimit -c 0; ulimit -S -f 50"), SYNC);
+    command.env("RUSTC", rustc);
     command
 }
 
@@ -224,14 +222,41 @@ fn a_bundle_serves_several_scripts_at_any_size_and_level_with_no_toolchain() {
         let at = bundle.windows(field.len()).position(|window| window == field.as_bytes()).unwrap() + field.len();
         [&bundle[..at], b"other", &bundle[at..]].concat()
     };
-    let faults = [
-        (changed("abi "), "its ABI is \"other"),
-        (changed("target "), "its target is \"other"),
-        (bundle[..1000].to_vec(), "damaged"),
-        (SCRIPT.into(), "not a bundle"),
-    ];
-    for (bytes, words) in faults {
-        fs::write(sandbox.path("bad.bundle"), bytes).unwrap();
-        sandbox.run("s.dml --bundle bad.bundle").fails(1, words);
+    let with = |bytes: &[u8]| {
+        fs::write(sandbox.path("other.bundle"), bytes).unwrap();
+        sandbox.run("s.dml --bundle other.bundle")
+    };
+    for (field, words) in [("fusedml-bundle ", "another version"), ("abi ", "another version"), ("target ", "platform")]
+    {
+        with(&changed(field)).warns(ANSWER, words);
     }
+    with(&bundle[..1000]).fails(1, "damaged");
+    with(SCRIPT.as_bytes()).fails(1, "not a bundle");
+}
+
+#[test]
+fn a_bundle_of_the_first_release_still_opens() {
+    let sandbox = Sandbox::with(SCRIPT);
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/command/fixtures/version-0.1.0.bundle.gz");
+    let unpack = format!("gzip -dc '{fixture}' > old.bundle");
+    let run = outcome(&mut sandbox.after(&unpack, "s.dml --bundle old.bundle --jit off --stats-json stats.json"));
+    match sandbox.counts(["bundle_hits"]) {
+        [0] => run.warns(ANSWER, "old.bundle is not used: it is for another"),
+        _ => run.prints(ANSWER),
+    }
+}
+
+#[test]
+fn a_cache_that_cannot_be_written_or_loaded_from_is_told_of_once_and_leaves_no_litter() {
+    let sandbox = primed(SCRIPT);
+    fs::create_dir(sandbox.path("tmp")).unwrap();
+    let run = |name, value| outcome(sandbox.command(SYNC).env("TMPDIR", sandbox.path("tmp")).env(name, value));
+    // Permissions would not stop root.
+    run("FUSEDML_CACHE_DIR", sandbox.path("s.dml/cache")).warns(ANSWER, "is not used");
+    assert_eq!(sandbox.counts(COUNTS), [2, 1, 0]);
+    // The loader refuses this library as it does one on a `noexec` mount.
+    let real = std::env::var("RUSTC").unwrap_or("rustc".into());
+    let rustc = sandbox.executable("rustc", &format!("[ \"$1\" = -vV ] && exec '{real}' -vV; echo text > out"));
+    run("RUSTC", rustc).warns(ANSWER, "cannot load compiled code");
+    assert!(sandbox.names("tmp").is_empty() && sandbox.names("cache").iter().all(|name| !name.starts_with('.')));
 }
