@@ -1,5 +1,6 @@
 //! The functions behind the builtin table of `fusedml-codegen`. Each takes the [`Context`](crate::Context), then its
 //! row's parameters, and returns a `Result`.
+#![forbid(unsafe_code)]
 
 pub mod bind;
 pub(crate) mod build;

@@ -1,4 +1,5 @@
 //! What emitted Rust calls, besides the builtins. It changes with the compiler, and is not for use by hand.
+#![forbid(unsafe_code)]
 
 mod depth;
 mod executable;

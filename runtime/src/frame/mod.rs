@@ -1,4 +1,5 @@
 //! A table whose columns each have a name and a type.
+#![forbid(unsafe_code)]
 
 mod cell;
 mod column;

@@ -1,4 +1,5 @@
 //! Between a Rust caller's arrays and compiled DML, with no copies.
+#![forbid(unsafe_code)]
 
 mod cow;
 mod float;

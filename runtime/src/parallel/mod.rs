@@ -1,4 +1,5 @@
 //! The one way in which work reaches other threads.
+#![forbid(unsafe_code)]
 
 #[cfg(feature = "threads")]
 mod pool;

@@ -1,4 +1,5 @@
 //! Values as text: joined strings, `toString`, and the formats of `print`.
+#![forbid(unsafe_code)]
 
 mod join;
 mod printf;

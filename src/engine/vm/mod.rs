@@ -1,4 +1,5 @@
 //! The interpreter of schedules. It holds no operator's logic, and keeps DML's calls off the native stack.
+#![forbid(unsafe_code)]
 
 mod assemble;
 mod builtins;

@@ -4,6 +4,7 @@
 //! 2. [`Graph`] restates the terms in the few operators that the runtime has, choosing how each product runs.
 //! 3. [`schedule`] groups them into passes over rows.
 //! 4. [`lower`] turns one pass into stages over a tile, once the formats of its operands are known.
+#![forbid(unsafe_code)]
 
 mod aggregates;
 mod extent;

@@ -6,6 +6,7 @@
 //! 1. [`choose`] finds the layout in which each term is cheapest.
 //! 2. [`restate`] writes each output in that layout, as local terms and exchanges.
 //! 3. [`stages`] cuts those into one plan for each round of exchanges.
+#![forbid(unsafe_code)]
 
 mod choose;
 mod restate;
