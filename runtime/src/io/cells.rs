@@ -32,9 +32,17 @@ pub fn parse_entries(
     shape: (usize, usize),
     constant: Option<f64>,
 ) -> Result<Vec<Vec<Entry>>> {
-    parse_chunks(cx, chunks, 0.., |chunk, _| {
+    parse_chunks(cx, chunks, 0.., |mut chunk, _| {
         let mut entries = Vec::with_capacity(memchr::memchr_iter(chunk.line_end, chunk.text).count() + 1);
-        for line in chunk.lines().map(<[u8]>::trim_ascii).filter(|line| !matches!(line, [] | [b'%', ..])) {
+        loop {
+            while let Some((entry, rest)) = plain_entry(chunk.text, shape).filter(|_| constant.is_none()) {
+                entries.push(entry);
+                chunk.text = rest;
+            }
+            let Some(line) = chunk.next_line().map(<[u8]>::trim_ascii) else { return Ok(entries) };
+            if matches!(line, [] | [b'%', ..]) {
+                continue;
+            }
             let mut rest = line;
             let row = take_position(chunk.part, &mut rest, 0, shape.0);
             if row.is_err() && words(line).all(|word| numbers::parse(word) == Some(0.0)) {
@@ -47,8 +55,24 @@ pub fn parse_entries(
             };
             entries.push(Entry { row, col, value });
         }
-        Ok(entries)
     })
+}
+
+/// The usual line: three bare numbers between single spaces. Returns what follows it, or `None` for any other line.
+#[inline]
+fn plain_entry(mut text: &[u8], (rows, cols): (usize, usize)) -> Option<(Entry, &[u8])> {
+    let mut position = |limit: usize| {
+        let (mut number, mut digits) = (0, 0);
+        // Nine digits cannot overflow.
+        while let Some(digit @ b'0'..=b'9') = text.get(digits).filter(|_| digits < 9) {
+            (number, digits) = (number * 10 + u32::from(digit - b'0'), digits + 1);
+        }
+        text = text[digits..].strip_prefix(b" ")?;
+        number.checked_sub(1).filter(|&at| (at as usize) < limit)
+    };
+    let (row, col) = (position(rows)?, position(cols)?);
+    let (value, length) = fast_float2::parse_partial(text).ok()?;
+    Some((Entry { row, col, value }, text[length..].strip_prefix(b"\n")?))
 }
 
 /// Takes a 1-based row (`field` 0) or column from the start of `rest`, and the blanks after it.
