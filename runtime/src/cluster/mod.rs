@@ -4,7 +4,6 @@
 //! it holds a [`Split`]. Whatever leads to an exchange must therefore rest on values that all ranks agree on: shapes
 //! and layouts, and never the format of one rank's part. Only the script's thread exchanges, and not inside `parfor`.
 #![forbid(unsafe_code)]
-
 #![cfg_attr(not(feature = "io"), allow(dead_code, reason = "some exchanges serve only files"))]
 
 pub(crate) mod exchange;

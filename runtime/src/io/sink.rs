@@ -147,7 +147,9 @@ impl Sink {
         let aside = tempfile::Builder::new().prefix(".fusedml").tempdir_in(target.parent().unwrap_or(&target))?;
         let old = aside.path().join("old");
         fs::rename(&target, &old)?;
-        Ok(temporary.inner.into_temp_path().persist(&target).inspect_err(|_| _ = fs::rename(&old, &target))?)
+        // If it cannot move back, it must outlive `aside`.
+        let restore = |_: &_| _ = fs::rename(&old, &target).map_err(|_| aside.keep());
+        Ok(temporary.inner.into_temp_path().persist(&target).inspect_err(restore)?)
     }
 }
 
