@@ -5,7 +5,7 @@
 macro_rules! file_builtins {
     ($declare:ident) => {
         $declare! {
-            /// The matrix, frame or scalar in a file or a folder of parts. The page on files explains the options.
+            /// The matrix, frame, scalar or list in a file or a folder of parts. The page on files explains the options.
             "read" => files::read(
                 "iofilename": Str, "data_type": MaybeStr, "value_type": MaybeStr, "format": MaybeStr,
                 "rows": MaybeInt, "cols": MaybeInt, "nnz": MaybeInt, "rows_in_block": MaybeInt,
@@ -13,7 +13,7 @@ macro_rules! file_builtins {
                 "default": MaybeDouble, "naStrings": MaybeAny, "schema": MaybeAny, "indSep": MaybeStr,
                 "dec": MaybeStr, "skip": MaybeInt, "footer": MaybeInt
             ) -> (Any) Ordered, stamp read, feature "io";
-            /// Writes a matrix, a frame or a scalar. A failure leaves the old file whole.
+            /// Writes a matrix, a frame, a scalar or a list. A failure leaves the old file whole.
             "write" => files::write(
                 "x": Any, "iofilename": Str, "format": MaybeStr, "header": MaybeBool, "sep": MaybeStr,
                 "sparse": Bool = false, "indSep": MaybeStr, "description": MaybeStr, "privacy": MaybeStr,

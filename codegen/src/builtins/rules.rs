@@ -75,6 +75,7 @@ pub fn read(args: &[&Stamp], results: &mut [Stamp]) {
     results[0].ty = match (text(1).as_deref(), text(2).as_deref()) {
         (Some("matrix"), _) => Type::Matrix,
         (Some("frame"), _) => Type::Frame,
+        (Some("list"), _) => Type::List,
         (Some("scalar"), Some("double")) => Type::Double,
         (Some("scalar"), Some("int")) => Type::Int,
         (Some("scalar"), Some("boolean")) => Type::Bool,

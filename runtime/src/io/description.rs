@@ -51,6 +51,7 @@ pub enum DataType {
     Matrix,
     Frame,
     Scalar,
+    List,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,8 +77,12 @@ const FORMATS: [(Format, &[&str]); 8] = [
     (Format::Npz, &["npz"]),
     (Format::Parquet, &["parquet", "pq"]),
 ];
-const DATA_TYPES: [(DataType, &[&str]); 3] =
-    [(DataType::Matrix, &["matrix"]), (DataType::Frame, &["frame"]), (DataType::Scalar, &["scalar"])];
+const DATA_TYPES: [(DataType, &[&str]); 4] = [
+    (DataType::Matrix, &["matrix"]),
+    (DataType::Frame, &["frame"]),
+    (DataType::Scalar, &["scalar"]),
+    (DataType::List, &["list"]),
+];
 const VALUE_TYPES: [(ScalarType, &[&str]); 4] = [
     (ScalarType::Double, &["double", "fp64", "fp32"]),
     (ScalarType::Int, &["int", "integer", "int64", "int32"]),
@@ -172,8 +177,11 @@ impl Description {
     /// Fills what is not stated from a `.mtd` file, if there is one.
     pub(super) fn or_metadata(self, path: &Path) -> Result<Self> {
         let mut other = Self::from_fields(&metadata_fields(path)?).map_err(|error| fault(path, &error))?;
-        if (self.data_type, other.data_type) == (Some(DataType::Matrix), Some(DataType::Scalar)) {
-            bail!("{} describes a scalar; pass data_type=\"scalar\"", path.display());
+        if self.data_type == Some(DataType::Matrix)
+            && matches!(other.data_type, Some(DataType::Scalar | DataType::List))
+            && let Some(kind) = name(&DATA_TYPES, other.data_type)
+        {
+            bail!("{} describes a {kind}; pass data_type=\"{kind}\"", path.display());
         }
         if self.default.is_some() || self.missing.is_some() {
             other.nonzeros = None;
@@ -204,7 +212,11 @@ impl Description {
         };
         Ok(Self {
             data_type: text("data_type").as_deref().map(DataType::parse).transpose()?,
-            value_type: text("value_type").as_deref().map(Self::parse_value_type).transpose()?,
+            value_type: text("value_type")
+                .filter(|name| name != "unknown")
+                .as_deref()
+                .map(Self::parse_value_type)
+                .transpose()?,
             format: text("format").as_deref().map(Format::parse).transpose()?,
             rows: count("rows")?,
             cols: count("cols")?,
@@ -229,6 +241,7 @@ impl Description {
         let (data_type, shape) = match value {
             Value::Frame(frame) => (DataType::Frame, Some(frame.shape())),
             Value::Matrix(x) => (DataType::Matrix, Some(x.shape())),
+            Value::List(list) => (DataType::List, Some((list.len(), 1))),
             _ => (DataType::Scalar, None),
         };
         (self.data_type, self.rows, self.cols) = (Some(data_type), shape.map(|x| x.0), shape.map(|x| x.1));

@@ -8,6 +8,7 @@ mod description;
 mod entries;
 mod libsvm;
 mod lineage;
+mod list;
 mod market;
 mod numbers;
 mod numpy;
@@ -41,6 +42,9 @@ use crate::{Context, Error, Frame, Matrix, Result, Scalar, Storage, Value, bail,
 pub fn read(cx: &Context, path: &str, stated: Description) -> Result<Value> {
     let path = local(path)?;
     let about = stated.or_metadata(&description::metadata_path(path))?;
+    if about.data_type == Some(DataType::List) {
+        return list::read(cx, path, &about).map(Value::from);
+    }
     let about = Description { format: about.format.or(Format::of_name(path)?), ..about };
     let parts = Part::open_all(path)?;
     cx.lineage.note_input(path, &parts)?;
@@ -116,9 +120,16 @@ pub fn write(cx: &Context, value: &Value, path: &str, stated: Description) -> Re
     let about = Description { format: Some(format), ..stated }.of_value(value);
     let outcome = match cluster::together() {
         Some(cluster) => ranks::write(cx, cluster, value, path, &about),
-        None => stage(cx, value, path, &about).and_then(Commit::run),
+        None => put(cx, value, path, &about),
     };
     outcome.map_err(|error: Error| Error::new(format!("cannot write {}: {}", path.display(), error.message())))
+}
+
+fn put(cx: &Context, value: &Value, path: &Path, about: &Description) -> Result<()> {
+    match value {
+        Value::List(entries) => list::write(cx, entries, path, about),
+        _ => stage(cx, value, path, about)?.run(),
+    }
 }
 
 fn stage(cx: &Context, value: &Value, path: &Path, about: &Description) -> Result<Commit> {
@@ -133,7 +144,7 @@ fn stage(cx: &Context, value: &Value, path: &Path, about: &Description) -> Resul
         (Value::Frame(frame), Format::Parquet) => parquet::write_frame(&sink, frame)?,
         (Value::Frame(frame), _) => write_matrix(cx, &sink, &frame.to_matrix(cx)?, format, about)?,
         (Value::Matrix(x), _) => write_matrix(cx, &sink, x, format, about)?,
-        _ => bail!("only a matrix, a frame or a scalar can be written, not {}", value.kind()),
+        _ => bail!("there is no value to write"),
     }
     let has_metadata = !format.is_foreign() && format != Format::MatrixMarket;
     let receipt = about.lineage.as_ref().map(|trace| cx.lineage.receipt(trace, value));

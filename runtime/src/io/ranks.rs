@@ -4,7 +4,7 @@ use std::path::Path;
 
 use fusedml_kernel::distribute::Layout;
 
-use super::{Commit, Description, Format, Sink, csv, numpy, stage};
+use super::{Commit, Description, Format, Sink, csv, numpy, put};
 use crate::builtins::ranks::gather;
 use crate::cluster::{Cluster, agree};
 use crate::{Context, Matrix, Result, Value};
@@ -17,7 +17,7 @@ pub fn write(cx: &Context, cluster: &Cluster, value: &Value, path: &Path, about:
     let is_file = || !path.starts_with("/dev") && path.metadata().ok().is_none_or(|old| old.is_file());
     let Some(split) = split.filter(|_| cluster.each([is_file().into()])[0] == [1]) else {
         let value = gather(cx, value.clone())?;
-        return agree(if is_first { stage(cx, &value, path, about).and_then(Commit::run) } else { Ok(()) });
+        return agree(if is_first { put(cx, &value, path, about) } else { Ok(()) });
     };
 
     let first = agree(is_first.then(|| Sink::create(path)).transpose())?;

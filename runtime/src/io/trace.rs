@@ -106,7 +106,8 @@ pub fn value_checksum(value: &Value) -> String {
             frame.columns().flat_map(|column| column.iter()).for_each(|cell| crc.update(format!("{cell}\0").as_bytes()))
         }
         Value::Scalar(x) => crc.update(crate::frame::Cell::from(x).to_string().as_bytes()),
-        Value::List(_) | Value::Null => {}
+        Value::List(list) => list.entries().iter().for_each(|entry| crc.update(value_checksum(entry).as_bytes())),
+        Value::Null => {}
     }
     spelled(&crc)
 }

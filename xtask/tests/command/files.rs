@@ -54,3 +54,20 @@ fn a_damaged_parquet_file_is_an_ordinary_error() {
     outcome.fails(1, "x.parquet: the file is damaged");
     assert!(outcome.stderr.starts_with("error: "), "{}", outcome.stderr);
 }
+
+#[test]
+fn a_list_reads_back_and_replaces_only_a_list() {
+    let sandbox =
+        Sandbox::with(r#"write(list(b=seq(1, $n), a=list("x", TRUE, as.frame(2.5))), "model", format=$format)"#);
+    let show = r#"L = read("model"); print(sum(as.matrix(L["b"]))); A = as.list(L[2]); print(as.scalar(A[1]) + as.scalar(A[2]))"#;
+    sandbox.write("show.dml", show);
+    for (n, format) in ["text", "csv", "binary"].into_iter().enumerate() {
+        sandbox.run(&format!("run s.dml n={} format={format}", n + 1)).prints("");
+        sandbox.run("run show.dml").prints(["1.0\nxTRUE\n", "3.0\nxTRUE\n", "6.0\nxTRUE\n"][n]);
+    }
+    sandbox.run("run s.dml n=1 format=npy").fails(1, "the format of a list");
+    sandbox.write("model/notes", "");
+    sandbox.run("run s.dml n=1 format=csv").fails(1, "holds only a list");
+    std::fs::remove_file(sandbox.path("model/0_b")).unwrap();
+    sandbox.run("run show.dml").fails(1, "it should have 2 files");
+}
