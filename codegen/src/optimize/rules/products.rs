@@ -57,7 +57,8 @@ pub fn product_with_ones(e: &mut Editor, value: ValueId) -> Option<ValueId> {
         _ if !e.succeeds(value) => return None,
         (_, (_, Dim::ONE)) if is_ones(b) => Aggregate(AggOp::Sum, Axis::Row, a),
         ((Dim::ONE, _), _) if is_ones(a) => Aggregate(AggOp::Sum, Axis::Col, b),
-        ((_, Dim::ONE), _) if is_ones(a) || is_ones(b) => Binary(BinaryOp::Mul, a, b),
+        // Until chains have been regrouped, this would hide two factors of one.
+        ((_, Dim::ONE), _) if e.last_round && (is_ones(a) || is_ones(b)) => Binary(BinaryOp::Mul, a, b),
         _ => return None,
     };
     Some(e.build(simpler))
