@@ -16,6 +16,8 @@ from typing import Any
 from cases import CASES, DML_INPUTS, PYTHON_INPUTS, SIZES, Case
 
 LEAST_CALLS = 2
+# A number that depends on a result which is not the matrix `Y`.
+USES = {"y": "as.double(y)", "text": 'ifelse(text == "", 1, 0)', "Z": 'ifelse("" + as.scalar(Z[1, 1]) == "", 1, 0)'}
 # `while (FALSE) {}` ends a block, so that SystemDS computes the call between the two readings of the clock.
 TIMED = """
 best = 1e18; calls = 0; start = time()
@@ -33,7 +35,7 @@ print("{name}: " + best)
 
 def script(cases: list[Case], size: str, seconds: float) -> str:
     def timed(case: Case) -> str:
-        use = "as.double(y)" if case.dml.startswith("y") else "as.scalar(Y[1, 1])"
+        use = next((use for name, use in USES.items() if re.search(rf"\b{name} = ", case.dml)), "as.scalar(Y[1, 1])")
         return TIMED.format(calls=LEAST_CALLS, seconds=seconds, call=case.dml, use=use, name=case.name)
 
     sizes = [f"{name} = {value}" for name, value in SIZES[size].items()]

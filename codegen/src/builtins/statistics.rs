@@ -26,22 +26,23 @@ macro_rules! statistics_builtins {
             /// `interQuantile(x [, weights], p)` is the sorted values above the quantile `p` and up to `1 - p`.
             "interQuantile" => quantile::inter_quantile("x": Matrix, "weights": Any, "p": MaybeAny)
                 -> (Matrix) Pure, stamp column;
-            /// The distinct values in rising order, as a column. With `dir` `"r"` or `"c"`, those of each row or column,
-            /// padded with zeros.
-            "unique" => order::unique("data": Matrix, "dir": Str = "rc") -> (Matrix) Pure, stamp unique;
+            /// The distinct values, as a column. With `dir` `"r"` or `"c"`, those of each row or column, padded with zeros.
+            /// `order` is `"rising"`, `"appearance"`, or SystemDS's `"hash"`.
+            "unique" => distinct::unique("data": Matrix, "dir": Str = "rc", "order": Str = "rising")
+                -> (Matrix) Pure, stamp unique;
             /// The number of distinct values. With `dir` `"r"` or `"c"`, that of each row or column.
-            "countDistinct" => order::count_distinct("data": Matrix, "dir": Str = "rc") -> (Any) Pure, stamp count_distinct;
+            "countDistinct" => distinct::count_distinct("data": Matrix, "dir": Str = "rc") -> (Any) Pure, stamp count_distinct;
             /// As `countDistinct`: the count is exact.
-            "countDistinctApprox" => order::count_distinct_approx("data": Matrix, "type": Str = "KMV", "dir": Str = "rc")
+            "countDistinctApprox" => distinct::count_distinct_approx("data": Matrix, "type": Str = "KMV", "dir": Str = "rc")
                 -> (Any) Pure, stamp count_distinct;
             /// The exact number of distinct values in each row.
-            "rowCountDistinct" | "rowCountDistinctApprox" => order::row_count_distinct("data": Matrix)
+            "rowCountDistinct" | "rowCountDistinctApprox" => distinct::row_count_distinct("data": Matrix)
                 -> (Matrix) Pure, stamp per_row;
             /// The exact number of distinct values in each column.
-            "colCountDistinct" | "colCountDistinctApprox" => order::col_count_distinct("data": Matrix)
+            "colCountDistinct" | "colCountDistinctApprox" => distinct::col_count_distinct("data": Matrix)
                 -> (Matrix) Pure, stamp per_col;
             /// For each row, numbers the pairs of non-zero labels by first appearance, and gives each class's size.
-            "rowClassMeet" | "rcm" => order::row_class_meet("a": Matrix, "b": Matrix) -> (Matrix, Matrix) Pure;
+            "rowClassMeet" | "rcm" => distinct::row_class_meet("a": Matrix, "b": Matrix) -> (Matrix, Matrix) Pure;
             /// The distribution function of `"normal"`, `"exp"`, `"chisq"`, `"t"` or `"f"`.
             "cdf" => distribution::cdf(
                 "target": Double, "dist": Str, "mean": Double = 0.0, "sd": Double = 1.0, "rate": Double = 1.0,

@@ -109,6 +109,9 @@ pub fn rbind_matrices(cx: &Context, first: Matrix, rest: &[&Matrix]) -> Result<M
         let Storage::Sparse(first) = first.into_storage()? else { unreachable!("a dense one was extended above") };
         return append_sparse(first, rest).map(Matrix::from);
     }
+    if sparse.is_some() {
+        return stack_sparse(cx, cols, parts());
+    }
 
     let ends: Vec<usize> = parts()
         .scan(0usize, |end, part| {
@@ -121,12 +124,6 @@ pub fn rbind_matrices(cx: &Context, first: Matrix, rest: &[&Matrix]) -> Result<M
         let at = ends.partition_point(|&end| end <= row);
         (parts[at], row + parts[at].rows() - ends[at])
     };
-    if let Some(nonzeros) = sparse {
-        return build::sparse(cx, shape, nonzeros, &|row, out| {
-            let (part, row) = locate(row);
-            out.extend(0, part.row(row));
-        });
-    }
     build::dense_blocks(cx, shape, shape.0.saturating_mul(cols), &|rows, mut out| {
         while !out.is_empty() {
             let (part, row) = locate(rows.end - out.len() / cols);
@@ -151,6 +148,20 @@ fn sparse_join<'a>(
         false => build::stored(x).iter().filter(|&&x| x != 0.0).count(),
     };
     Some(parts.map(count).sum()).filter(|&nonzeros| cx.settings.prefers_sparse(rows, cols, nonzeros))
+}
+
+fn stack_sparse<'a>(cx: &Context, cols: usize, parts: impl Iterator<Item = &'a Matrix>) -> Result<Matrix> {
+    let convert = |part: &Matrix| match part.storage() {
+        Storage::Dense(x) => Csr::from_dense(x).map(Matrix::from),
+        Storage::Sparse(_) => Ok(part.clone()),
+    };
+    let (parts, mut pieces) = (parts.map(convert).collect::<Result<Vec<_>>>()?, Vec::new());
+    for part in &parts {
+        if let Storage::Sparse(x) = part.storage() {
+            pieces.extend(build::row_blocks(x).map(|rows| (x, vec![rows])));
+        }
+    }
+    build::stack(cx, cols, &pieces)
 }
 
 fn append_dense(first: Dense, rows: usize, rest: &[&Matrix]) -> Result<Dense> {

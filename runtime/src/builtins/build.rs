@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::kernel::simd::vectorised;
 use crate::matrix::{Buffer, Pattern, Row, memory};
 use crate::{Context, Csr, Dense, Matrix, Result, Storage, bail, parallel};
 
@@ -111,6 +112,75 @@ pub fn sparse(
         rows.for_each(|row| fill(row, &mut sink));
     });
     Matrix::from(Csr::new(Pattern { cols, offsets, columns }, values)).compact(cx)
+}
+
+/// A sparse matrix with at most one non-zero in each row. `fill` writes the columns and values of a range of rows, where
+/// a zero stands for none.
+pub fn one_per_row(
+    cx: &Context,
+    (rows, cols): (usize, usize),
+    fill: &(dyn Fn(Range<usize>, &mut [u32], &mut [f64]) + Sync),
+) -> Result<Matrix> {
+    check_sparse(rows, cols)?;
+    let (mut offsets, mut columns, mut values) =
+        (memory::indices(rows + 1)?, memory::indices(rows)?, Buffer::for_overwrite(rows)?);
+    let (work, len) = (rows.saturating_mul(2), BLOCK_WORK / 2);
+    let outs = offsets[1..].chunks_mut(len).zip(columns.chunks_mut(len).zip(values.chunks_mut(len)));
+    let gaps = parallel::map(cx, work, blocks(rows, len).zip(outs), |(rows, (ends, (columns, values)))| {
+        ends.iter_mut().zip(rows.start + 1..).for_each(|(end, at)| *end = at);
+        fill(rows, columns, values);
+        has_zero(values)
+    });
+    if gaps.contains(&true) {
+        let (cells, mut kept) = (&mut values[..], 0);
+        for row in 0..rows {
+            (columns[kept], cells[kept]) = (columns[row], cells[row]);
+            kept += usize::from(cells[row] != 0.0);
+            offsets[row + 1] = kept;
+        }
+        columns.truncate(kept);
+        values.truncate(kept);
+    }
+    Ok(Csr::new(Pattern { cols, offsets, columns }, values).into())
+}
+
+pub fn has_zero(values: &[f64]) -> bool {
+    vectorised(
+        #[inline(always)]
+        || values.iter().fold(false, |found, &x| found | (x == 0.0)),
+    )
+}
+
+/// Runs of whole rows of sparse matrices that are `cols` wide, one under another. Each piece is one task.
+pub fn stack(cx: &Context, cols: usize, pieces: &[(&Csr, Vec<Range<usize>>)]) -> Result<Matrix> {
+    let size = |(x, runs): &(&Csr, Vec<Range<usize>>)| {
+        let starts = &x.pattern().offsets;
+        runs.iter().fold((0, 0), |(rows, len), run| (rows + run.len(), len + starts[run.end] - starts[run.start]))
+    };
+    let (heights, lens): (Vec<usize>, Vec<usize>) = pieces.iter().map(size).unzip();
+    let (rows, total) = (heights.iter().sum::<usize>(), lens.iter().sum());
+    let (mut offsets, mut columns, mut values) =
+        (memory::indices(rows + 1)?, memory::indices(total)?, Buffer::for_overwrite(total)?);
+    let firsts = lens.iter().scan(0, |first, len| Some(std::mem::replace(first, *first + len)));
+    let cells = split(&mut columns, lens.iter().copied()).zip(split(&mut values, lens.iter().copied()));
+    let tasks = pieces.iter().zip(firsts).zip(split(&mut offsets[1..], heights.into_iter()).zip(cells));
+    parallel::for_each(cx, rows + total, tasks, |(((x, runs), first), (ends, (columns, values)))| {
+        let (from, mut at) = (x.view(), 0);
+        for (run, ends) in runs.iter().zip(split(ends, runs.iter().map(Range::len))) {
+            let stored = from.offsets[run.start]..from.offsets[run.end];
+            let old_ends = &from.offsets[run.start + 1..];
+            ends.iter_mut().zip(old_ends).for_each(|(end, old)| *end = first + at + (old - stored.start));
+            columns[at..][..stored.len()].copy_from_slice(&from.columns[stored.clone()]);
+            values[at..][..stored.len()].copy_from_slice(&from.values[stored.clone()]);
+            at += stored.len();
+        }
+    });
+    Matrix::from(Csr::new(Pattern { cols, offsets, columns }, values)).compact(cx)
+}
+
+/// The rows of `x`, in blocks that each make a piece for [`stack`].
+pub fn row_blocks(x: &Csr) -> impl ExactSizeIterator<Item = Range<usize>> + Send + use<> {
+    blocks(x.rows(), block_len(x.rows(), x.rows() + x.values().len()))
 }
 
 /// Fails unless a sparse matrix can have this shape.

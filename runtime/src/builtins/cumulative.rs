@@ -5,16 +5,61 @@ use ndarray::{ArrayViewMut2, Axis};
 use super::build::{self, shape_of};
 use super::moments::Sum;
 use crate::kernel::BinaryOp;
-use crate::{Context, Dense, Matrix, Result, bail, parallel};
+use crate::matrix::{CsrBuilder, memory};
+use crate::{Context, Csr, Dense, Matrix, Result, Storage, bail, parallel};
 
 /// The fewest columns that one thread takes, so that it reads whole pages.
 const STRIP: usize = 256;
 
 pub fn cumsum(cx: &Context, x: &Matrix) -> Result<Matrix> {
+    if let Storage::Sparse(x) = x.storage() {
+        memory::check(x.cols(), size_of::<Sum>())?;
+        let nonzeros = nonzero_sums(x);
+        if cx.settings.prefers_sparse(x.rows(), x.cols(), nonzeros) {
+            return sparse_cumsum(x, nonzeros);
+        }
+    }
     scan(cx, x, Sum::default(), |sum, x| {
         sum.add(x);
         sum.value()
     })
+}
+
+/// Adds a row to the sums, and calls `changed` with each column whose sum becomes or stops being non-zero.
+fn add_row(sums: &mut [Sum], (columns, values): (&[u32], &[f64]), mut changed: impl FnMut(u32, bool)) {
+    for (&col, &x) in columns.iter().zip(values) {
+        let sum = &mut sums[col as usize];
+        let was_nonzero = sum.value() != 0.0;
+        sum.add(x);
+        if was_nonzero != (sum.value() != 0.0) {
+            changed(col, !was_nonzero);
+        }
+    }
+}
+
+/// The non-zeros of the running sums. They are few where later cells cancel earlier ones, as in a matrix of differences.
+fn nonzero_sums(x: &Csr) -> usize {
+    let (mut sums, mut open, mut total) = (vec![Sum::default(); x.cols()], 0, 0usize);
+    for row in 0..x.rows() {
+        add_row(&mut sums, x.row(row), |_, opens| if opens { open += 1 } else { open -= 1 });
+        total = total.saturating_add(open);
+    }
+    total
+}
+
+fn sparse_cumsum(x: &Csr, nonzeros: usize) -> Result<Matrix> {
+    let (mut sums, mut open) = (vec![Sum::default(); x.cols()], Vec::new());
+    let mut out = CsrBuilder::new(x.rows(), x.cols())?;
+    out.reserve(nonzeros)?;
+    for row in 0..x.rows() {
+        add_row(&mut sums, x.row(row), |col, opens| open.extend(opens.then_some(col as usize)));
+        // Two rising runs, which this sort merges in linear time.
+        open.sort();
+        open.retain(|&col| sums[col].value() != 0.0);
+        open.iter().for_each(|&col| out.push(col, sums[col].value()));
+        out.end_row();
+    }
+    Ok(out.finish().into())
 }
 
 pub fn cumprod(cx: &Context, x: &Matrix) -> Result<Matrix> {

@@ -1,8 +1,10 @@
 //! Distribution functions and their inverses. As in SystemDS, an upper tail is 1 less the lower.
 
+use std::f64::consts::SQRT_2;
+
 use statrs::function::beta::ln_beta;
 use statrs::function::erf::erfc_inv;
-use statrs::function::gamma::{gamma_lr, gamma_ur};
+use statrs::function::gamma::{gamma_lr, gamma_ur, ln_gamma};
 
 use crate::kernel::scalar::JavaDouble;
 use crate::{Context, Result, bail};
@@ -146,25 +148,77 @@ impl Distribution {
         }
         Ok(match self {
             _ if p.is_nan() => p,
-            Self::Normal { mean, sd } => mean - sd * std::f64::consts::SQRT_2 * erfc_inv(2.0 * p),
+            Self::Normal { mean, sd } => mean - sd * SQRT_2 * erfc_inv(2.0 * p),
             Self::Exponential { rate } => -(-p).ln_1p() / rate,
-            Self::T { .. } if p < 0.5 => -self.search(0.5, p),
-            Self::T { .. } if p == 0.5 => 0.0,
-            _ if p == 0.0 => 0.0,
-            _ => self.search(p, 1.0 - p),
+            Self::ChiSquared { df } => 2.0 * Family::Gamma(df / 2.0).quantile(p, 1.0 - p),
+            Self::T { df } => {
+                let outside = 2.0 * p.min(1.0 - p);
+                (df * Family::Odds(0.5, df / 2.0).quantile(1.0 - outside, outside)).sqrt().copysign(p - 0.5)
+            }
+            Self::F { df1, df2 } => df2 / df1 * Family::Odds(df1 / 2.0, df2 / 2.0).quantile(p, 1.0 - p),
         })
     }
+}
 
-    /// The positive point with these probabilities below and above it, by bisection of the doubles in their order.
-    fn search(self, below: f64, above: f64) -> f64 {
-        let (mut low, mut high) = (0, f64::INFINITY.to_bits());
-        while above > 0.0 && high - low > 1 {
-            let middle = low.midpoint(high);
-            let tails = self.tails(f64::from_bits(middle));
-            let reached = if below < above { tails.0 >= below } else { tails.1 <= above };
-            *if reached { &mut high } else { &mut low } = middle;
+/// The gamma distribution, or that of the odds of a beta variable. The logarithm of either tail is concave in the
+/// logarithm of the point, so iterations on those converge from afar.
+#[derive(Clone, Copy)]
+enum Family {
+    Gamma(f64),
+    Odds(f64, f64),
+}
+
+impl Family {
+    /// The point with these probabilities below and above it, by Halley's method within a bracket. Where that fails, as
+    /// when a tail underflows, it bisects the doubles in their order.
+    fn quantile(self, below: f64, above: f64) -> f64 {
+        const MOST_STEPS: usize = 16;
+        /// The error after a step this short is about its cube.
+        const LAST_STEP: f64 = 2e-6;
+        if below == 0.0 || above == 0.0 {
+            return below / above;
         }
-        f64::from_bits(high)
+        let (wanted, sign) = if below < above { (below, 1.0) } else { (above, -1.0) };
+        let ln_norm = match self {
+            Self::Gamma(shape) => ln_gamma(shape),
+            Self::Odds(a, b) => ln_beta(a, b),
+        };
+        let (mut low, mut high) = (0.0, f64::INFINITY);
+        let mut x = self.guess(-sign * SQRT_2 * erfc_inv(2.0 * wanted));
+        for steps in 0.. {
+            if !(low < x && x < high) || steps > MOST_STEPS {
+                x = f64::from_bits(low.to_bits().midpoint(high.to_bits()));
+                if x == low {
+                    break;
+                }
+            }
+            // With the logarithm of the density of ln x, and its derivative.
+            let (tails, ln_density, bend) = match self {
+                Self::Gamma(shape) => (gamma_tails(shape, x), shape * x.ln() - x, shape - x),
+                Self::Odds(a, b) => (beta_tails(a, b, x), ln_beta_kernel(a, b, x), (a - b * x) / (1.0 + x)),
+            };
+            let tail = if below < above { tails.0 } else { tails.1 };
+            let (miss, slope) = ((tail / wanted).ln(), sign * (ln_density - ln_norm).exp() / tail);
+            *if sign * miss >= 0.0 { &mut high } else { &mut low } = x;
+            let newton = -miss / slope;
+            let step = newton / (1.0 + newton * (bend - slope) / 2.0).max(0.5);
+            x += x * step.exp_m1();
+            if miss.abs() < LAST_STEP && step.abs() < LAST_STEP {
+                return x;
+            }
+        }
+        high
+    }
+
+    /// About the point that lies as far out as `z` does in the standard normal distribution.
+    fn guess(self, z: f64) -> f64 {
+        // After Wilson and Hilferty, the cube root of a gamma variable is nearly normal.
+        let gamma =
+            |shape: f64, z: f64| shape * (1.0 - 1.0 / (9.0 * shape) + z / (3.0 * shape.sqrt())).max(0.1).powi(3);
+        match self {
+            Self::Gamma(shape) => gamma(shape, z),
+            Self::Odds(a, b) => gamma(a, z * (b / (a + b)).sqrt()) / gamma(b, -z * (a / (a + b)).sqrt()),
+        }
     }
 }
 
@@ -213,6 +267,11 @@ fn beta_below(a: f64, b: f64, odds: f64) -> f64 {
             break;
         }
     }
-    let ln_x = if odds < 1.0 { x.ln() } else { -(1.0 / odds).ln_1p() };
-    (a * ln_x - b * odds.ln_1p() - ln_beta(a, b)).exp() / (a * fraction)
+    (ln_beta_kernel(a, b, odds) - ln_beta(a, b)).exp() / (a * fraction)
+}
+
+/// The logarithm of `x^a (1 - x)^b`.
+fn ln_beta_kernel(a: f64, b: f64, odds: f64) -> f64 {
+    let ln_x = if odds < 1.0 { (odds / (1.0 + odds)).ln() } else { -(1.0 / odds).ln_1p() };
+    a * ln_x - b * odds.ln_1p()
 }

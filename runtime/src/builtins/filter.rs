@@ -1,12 +1,13 @@
 //! Builtins that look for values: `removeEmpty`, `replace` and `contains`.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::build::{self, shape_of};
-use super::order::has_absent_cells;
+use super::distinct::has_absent_cells;
 use crate::frame::{Cell, Column};
 use crate::matrix::{Row, memory};
-use crate::{Context, Dense, Frame, Matrix, Result, Value, bail, parallel};
+use crate::{Context, Dense, Frame, Matrix, Result, Storage, Value, bail, parallel};
 
 /// Keeps the rows or columns that have a non-zero, or those at which `select` has one. With none left, `keep_one`
 /// gives one of zeros.
@@ -84,11 +85,25 @@ fn positions(keep: &[bool]) -> Vec<usize> {
     (0..keep.len()).filter(|&at| keep[at]).collect()
 }
 
+/// The runs of kept rows among these, found with no branch that depends on them.
+fn runs(keep: &[bool], rows: Range<usize>) -> Vec<Range<usize>> {
+    let (mut edges, mut count) = (vec![0; rows.len() + 1], 0);
+    for row in rows.clone() {
+        edges[count] = row;
+        count += usize::from(keep[row] != (count % 2 == 1));
+    }
+    edges[count] = rows.end;
+    edges[..count.next_multiple_of(2)].chunks_exact(2).map(|pair| pair[0]..pair[1]).collect()
+}
+
 fn select_rows(cx: &Context, x: &Matrix, keep: &[bool]) -> Result<Matrix> {
     let cols = x.cols();
-    if x.is_sparse() || cols == 0 {
-        let kept = positions(keep);
-        return build::gather(cx, x, (kept.len(), cols), |row| x.row(kept[row]));
+    if let Storage::Sparse(x) = x.storage() {
+        let pieces = parallel::map(cx, x.rows() + x.values().len(), build::row_blocks(x), |rows| (x, runs(keep, rows)));
+        return build::stack(cx, cols, &pieces);
+    }
+    if cols == 0 {
+        return Matrix::zeros(cx, positions(keep).len(), 0);
     }
     let (cells, block) = (build::stored(x), build::block_len(x.rows(), x.stored_len()));
     let counts: Vec<usize> = keep.chunks(block).map(|keep| keep.iter().filter(|&&kept| kept).count()).collect();

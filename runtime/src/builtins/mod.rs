@@ -7,6 +7,7 @@ pub(crate) mod build;
 pub mod cast;
 pub mod control;
 pub mod cumulative;
+pub mod distinct;
 #[cfg(feature = "stats")]
 pub mod distribution;
 pub mod dnn;

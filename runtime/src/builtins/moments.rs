@@ -44,7 +44,6 @@ pub fn moment(cx: &Context, x: &Matrix, second: &Value, order: Option<i64>) -> R
     };
     let sample = Sample::new(cx, x, weights)?;
     let (values, order) = (&sample.values[..], moment_order(order)?);
-    // SystemDS gives the count for order 0.
     if order == 0 {
         return Ok(sample.total);
     }
@@ -125,7 +124,7 @@ fn sum<const N: usize>(cx: &Context, inputs: [&[f64]; N], term: impl Fn([f64; N]
 }
 
 /// The plain sum of `term` over inputs of one length, in lanes that vectorise.
-#[inline]
+#[inline(always)]
 pub(super) fn tile_sum<const N: usize>(inputs: [&[f64]; N], term: impl Fn([f64; N]) -> f64) -> f64 {
     const LANES: usize = 8;
     let (len, mut lanes) = (inputs[0].len(), [0.0; LANES]);

@@ -5,7 +5,9 @@ use std::ops::Range;
 use super::build::{self, shape_of};
 use super::index::copy_rows;
 use super::moments::Sum;
-use crate::{Context, Matrix, Result, bail};
+use crate::kernel::simd::vectorised;
+use crate::matrix::Pattern;
+use crate::{Context, Csr, Matrix, Result, Storage, bail};
 
 pub fn rev(cx: &Context, x: &Matrix) -> Result<Matrix> {
     let rows = x.rows();
@@ -37,9 +39,7 @@ pub fn roll(cx: &Context, x: &Matrix, shift: i64) -> Result<Matrix> {
 /// The diagonal matrix of a column, or the diagonal of a square matrix.
 pub fn diag(cx: &Context, x: &Matrix) -> Result<Matrix> {
     match x.shape() {
-        (n, 1) if cx.settings.prefers_sparse(n, n, n) => {
-            build::sparse(cx, (n, n), n, &|row, out| out.push(row, x.get(row, 0)))
-        }
+        (n, 1) if cx.settings.prefers_sparse(n, n, n) => sparse_diagonal(cx, x),
         (n, 1) => build::dense(cx, (n, n), |row, out| {
             out.fill(0.0);
             out[row] = x.get(row, 0);
@@ -47,6 +47,29 @@ pub fn diag(cx: &Context, x: &Matrix) -> Result<Matrix> {
         (rows, cols) if rows == cols => build::dense(cx, (rows, 1), |row, out| out[0] = x.get(row, row)),
         _ => bail!("diag needs a column or a square matrix, not {}", shape_of(x)),
     }
+}
+
+fn sparse_diagonal(cx: &Context, x: &Matrix) -> Result<Matrix> {
+    let (n, cells) = (x.rows(), x.cells()?);
+    build::check_sparse(n, n)?;
+    let whole = |values| {
+        let pattern = Pattern { cols: n, offsets: (0..n + 1).collect(), columns: (0..n as u32).collect() };
+        Storage::Sparse(Csr::new(pattern, values))
+    };
+    if !build::has_zero(&cells)
+        && let Some(shared) = x.sharing_cells(|values| {
+            vectorised(
+                #[inline(always)]
+                || whole(values),
+            )
+        })
+    {
+        return Ok(shared);
+    }
+    build::one_per_row(cx, (n, n), &|rows, columns, values| {
+        columns.iter_mut().zip(rows.clone()).for_each(|(col, row)| *col = row as u32);
+        values.copy_from_slice(&cells[rows]);
+    })
 }
 
 pub fn trace(_: &Context, x: &Matrix) -> Result<f64> {

@@ -2,7 +2,7 @@
 
 use super::build::{self, extent, shape_of};
 use crate::cluster::exchange;
-use crate::matrix::{Buffer, CsrBuilder};
+use crate::matrix::CsrBuilder;
 use crate::{Context, Dense, Matrix, Result, Scalar, Storage, Value, bail, ops};
 
 pub fn matrix(cx: &Context, data: Value, rows: i64, cols: i64, by_row: bool) -> Result<Matrix> {
@@ -38,25 +38,21 @@ fn parse(cx: &Context, text: &str, rows: usize, cols: usize) -> Result<Matrix> {
     }
 }
 
-/// The same cells in row-major order, in a shape with as many. A dense `x` that is not shared is not copied.
+/// The same cells in row-major order, in a shape with as many. A dense `x` is not copied.
 pub fn reshape(cx: &Context, x: Matrix, rows: usize, cols: usize) -> Result<Matrix> {
     if x.shape() == (rows, cols) {
         return Ok(x);
     }
-    let width = x.cols();
-    let Storage::Sparse(sparse) = x.storage() else {
-        if x.is_shared() {
-            let cells = build::stored(&x);
-            return build::dense_blocks(cx, (rows, cols), cells.len(), &|rows, out| {
-                out.copy_from_slice(&cells[rows.start * cols..rows.end * cols]);
-            });
-        }
-        return Ok(Dense::new(rows, cols, x.into_dense()?.into_buffer()).into());
-    };
-    if !cx.settings.prefers_sparse(rows, cols, sparse.values().len()) {
-        let cells: Buffer = x.into_dense()?.into_buffer();
-        return Ok(Dense::new(rows, cols, cells).into());
+    if x.is_shared()
+        && let Some(view) = x.sharing_cells(|cells| Storage::Dense(Dense::new(rows, cols, cells)))
+    {
+        return Ok(view);
     }
+    let width = x.cols();
+    let sparse = match x.storage() {
+        Storage::Sparse(sparse) if cx.settings.prefers_sparse(rows, cols, sparse.values().len()) => sparse,
+        _ => return Ok(Dense::new(rows, cols, x.into_dense()?.into_buffer()).into()),
+    };
     let mut out = CsrBuilder::new(rows, cols)?;
     out.reserve(sparse.values().len())?;
     let mut row_start = 0;

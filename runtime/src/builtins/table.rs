@@ -52,14 +52,16 @@ pub fn table(cx: &Context, a: &Value, b: &Value, rest: &[Value]) -> Result<Matri
     }
     let len = first.map_or(1, |x| x.rows().saturating_mul(x.cols()));
     let (row_codes, col_codes, weights) = (entries(a)?, entries(b)?, entries(weights)?);
-    let (mut rows, mut cols) = (largest_code(cx, &row_codes)?, largest_code(cx, &col_codes)?);
+    let is_sequence = counts_from_one(cx, &row_codes);
+    let mut rows = if is_sequence { len } else { largest_code(cx, &row_codes)? };
+    let mut cols = largest_code(cx, &col_codes)?;
     if let Some((given_rows, given_cols)) = size {
         // A negative size asks for the largest code.
         rows = usize::try_from(given_rows.to_int()?).unwrap_or(rows);
         cols = usize::try_from(given_cols.to_int()?).unwrap_or(cols);
     }
     let table = Table { row_codes, col_codes, weights, len, rows, cols };
-    if table.has_an_entry_per_row() {
+    if is_sequence && rows == len {
         table.expanded(cx)
     } else if cx.settings.prefers_sparse(rows, cols, len) {
         table.sparse(cx)
@@ -73,6 +75,17 @@ fn entries(x: &Value) -> Result<Entries<'_>> {
         Value::Matrix(x) if x.shape() != (1, 1) => x.cells().map(Entries::Each),
         _ => x.to_double().map(Entries::All),
     }
+}
+
+/// As in `table(seq(1, n), labels)`, the usual way to make indicator columns or a permutation.
+fn counts_from_one(cx: &Context, codes: &Entries) -> bool {
+    const BLOCK: usize = 1 << 15;
+    let Entries::Each(codes) = codes else { return false };
+    let rises = |at: Range<usize>| {
+        codes[at.start + 1..].iter().zip(&codes[at]).fold(true, |all, (next, code)| all & (*next == code + 1.0))
+    };
+    (codes.first(), codes.last()) == (Some(&1.0), Some(&(codes.len() as f64)))
+        && !parallel::map(cx, codes.len(), build::blocks(codes.len() - 1, BLOCK), rises).contains(&false)
 }
 
 /// Fails if a code is below 1. Entries with a NaN code are left out of the table.
@@ -107,11 +120,16 @@ pub(super) fn extremes(cx: &Context, values: &[f64]) -> (f64, f64) {
     parts.into_iter().fold(NONE, widen)
 }
 
+/// The 0-based position that a code names. That of NaN lies beyond any table.
+#[inline]
+fn position(code: f64) -> usize {
+    (code as i64 as usize).wrapping_sub(1)
+}
+
 impl Table<'_> {
     /// Calls `visit` with the 0-based row and column and the weight of each of these entries that is in the table.
     #[inline]
     fn for_each(&self, entries: Range<usize>, mut visit: impl FnMut(usize, usize, f64)) {
-        let position = |code: f64| (code as i64 as usize).wrapping_sub(1);
         for entry in entries {
             let (row, col) = (position(self.row_codes.get(entry)), position(self.col_codes.get(entry)));
             if row < self.rows && col < self.cols {
@@ -120,17 +138,15 @@ impl Table<'_> {
         }
     }
 
-    /// As in `table(seq(1, n), labels)`, the usual way to make indicator columns or a permutation.
-    fn has_an_entry_per_row(&self) -> bool {
-        let Entries::Each(codes) = &self.row_codes else { return false };
-        self.rows == self.len && codes.iter().zip(1i64..).all(|(&code, row)| code == row as f64)
-    }
-
+    /// For one entry in each row.
     fn expanded(&self, cx: &Context) -> Result<Matrix> {
         let shape = (self.rows, self.cols);
         if cx.settings.prefers_sparse(self.rows, self.cols, self.len) {
-            return build::sparse(cx, shape, self.len, &|row, out| {
-                self.for_each(row..row + 1, |_, col, weight| out.push(col, weight));
+            return build::one_per_row(cx, shape, &|rows, columns, values| {
+                for ((column, value), entry) in columns.iter_mut().zip(values).zip(rows) {
+                    let col = position(self.col_codes.get(entry));
+                    (*column, *value) = (col as u32, if col < self.cols { self.weights.get(entry) } else { 0.0 });
+                }
             });
         }
         build::dense_blocks(cx, shape, self.rows.saturating_mul(self.cols), &|rows, out| {

@@ -69,7 +69,7 @@ pub(super) fn run<T: Element>(
 impl<T: Element> Call<'_, '_, T> {
     fn run_alone(&mut self, id: NodeId) -> Result<()> {
         if self.binding.has_sparse {
-            self.graph[id].op.operands().try_for_each(|operand| self.values.prepare(operand))?;
+            self.graph[id].op.operands().try_for_each(|operand| self.values.prepare(self.cx, operand))?;
         }
         let value = alone::compute(self.cx, self.values.read(), &self.graph[id])?;
         self.values.store(id, value);
@@ -104,7 +104,7 @@ impl<T: Element> Call<'_, '_, T> {
     /// Puts each leaf in the format that the pass needs.
     fn settle_formats(&mut self, pass: &Pass) -> Result<()> {
         for &id in &pass.leaves {
-            self.values.prepare(id)?;
+            self.values.prepare(self.cx, id)?;
             if let Leaf::Sparse(x) = self.values.read().leaf(id)
                 && self.wants_dense(pass, id, x)
             {

@@ -5,25 +5,38 @@ use std::ops::Range;
 use fusedml_kernel::Fold;
 
 use super::absent::add_scaled;
+use crate::builtins::build::split;
 use crate::matrix::{Buffer, CsrBuilder, CsrView, Pattern, memory};
 use crate::{Context, Csr, Dense, Element, Matrix, Result, parallel};
 
-pub fn transpose<T: Element>(x: CsrView<T>) -> Result<Csr<T>> {
+pub fn transpose<T: Element>(cx: &Context, x: CsrView<T>) -> Result<Csr<T>> {
     // The builder checks the new width and height.
     CsrBuilder::<T>::new(x.cols, x.rows())?;
-    let mut values = Buffer::for_overwrite(x.nonzeros())?;
+    let mut values = Buffer::<T>::for_overwrite(x.nonzeros())?;
     // One place further than usual, so that each counter ends as the offset of the next row.
     let mut offsets = vec![0; x.cols + 2];
     x.columns[x.offsets[0]..x.offsets[x.rows()]].iter().for_each(|&col| offsets[col as usize + 2] += 1);
     (2..offsets.len()).for_each(|col| offsets[col] += offsets[col - 1]);
-    let (mut columns, cells) = (vec![0; x.nonzeros()], &mut *values);
-    for row in 0..x.rows() {
-        for (&col, &value) in std::iter::zip(x.row(row).0, x.row(row).1) {
-            let at = &mut offsets[col as usize + 1];
-            (columns[*at], cells[*at]) = (row as u32, value);
-            *at += 1;
+    let mut columns = memory::indices(x.nonzeros())?;
+    // Each task searches every row for its own band of columns, which pays only where rows are long enough.
+    let work = 4 * x.nonzeros();
+    let count = if work < cx.settings.parallel_work { 1 } else { parallel::threads().min(work / 16 / x.rows().max(1)) };
+    let width = x.cols.div_ceil(count.max(1)).max(1);
+    let starts: Vec<usize> = (0..x.cols).step_by(width).chain([x.cols]).map(|col| offsets[col + 1]).collect();
+    let lens = || starts.windows(2).map(|pair| pair[1] - pair[0]);
+    let bands = offsets[1..=x.cols].chunks_mut(width).zip(split(&mut columns, lens()).zip(split(&mut values, lens())));
+    parallel::for_each(cx, work, bands.enumerate(), |(band, (next, (columns, cells)))| {
+        let (first, start) = (band * width, starts[band]);
+        for row in 0..x.rows() {
+            let (cols, values) = x.row(row);
+            let skipped = if band == 0 { 0 } else { cols.partition_point(|&col| (col as usize) < first) };
+            for (&col, &value) in std::iter::zip(&cols[skipped..], &values[skipped..]) {
+                let Some(at) = next.get_mut(col as usize - first) else { break };
+                (columns[*at - start], cells[*at - start]) = (row as u32, value);
+                *at += 1;
+            }
         }
-    }
+    });
     offsets.pop();
     without_zeros(Csr::new(Pattern { cols: x.rows(), offsets, columns }, values))
 }

@@ -59,10 +59,10 @@ impl<'a, 'o, T: Element> Values<'a, 'o, T> {
     }
 
     /// Stores a view that CSR cannot show in place.
-    pub fn prepare(&mut self, id: NodeId) -> Result<()> {
+    pub fn prepare(&mut self, cx: &Context, id: NodeId) -> Result<()> {
         let node = &self.graph[id];
         let (Op::Transposed(of) | Op::RowWindow(of, _) | Op::ColWindow(of, _)) = node.op else { return Ok(()) };
-        self.prepare(of)?;
+        self.prepare(cx, of)?;
         let values = self.read();
         // A loop that writes some rows and reads others must not rebuild the whole matrix each time.
         if let (Op::RowWindow(_, first), Op::Input(_), Some(x)) = (node.op, self.graph[of].op, values.source(of))
@@ -82,7 +82,7 @@ impl<'a, 'o, T: Element> Values<'a, 'o, T> {
         let (None, Leaf::Sparse(x)) = (values.position(id), values.leaf(of)) else { return Ok(()) };
         let made = match node.op {
             Op::ColWindow(_, first) => sparse::join(&[(x, values.span(first, node.cols))])?,
-            _ => sparse::transpose(x)?,
+            _ => sparse::transpose(cx, x)?,
         };
         self.store(id, Output::Matrix(made.into()));
         Ok(())
@@ -90,7 +90,7 @@ impl<'a, 'o, T: Element> Values<'a, 'o, T> {
 
     /// Stores a view as a value of its own.
     pub fn materialise(&mut self, cx: &Context, id: NodeId) -> Result<()> {
-        self.prepare(id)?;
+        self.prepare(cx, id)?;
         let value = match (self.graph[id].op, self.read().leaf(id)) {
             _ if self.read().position(id).is_some() => return Ok(()),
             (Op::Input(index), _) if let Some(x) = self.inputs[index].matrix() => Output::Matrix(x.clone()),

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::disk::Mapped;
+use super::mapped::Mapped;
 use super::{Element, memory};
 use crate::Result;
 
@@ -19,12 +19,6 @@ type Pool = Vec<(usize, Box<dyn Any + Send>)>;
 fn pool() -> MutexGuard<'static, Pool> {
     static POOL: Mutex<Pool> = Mutex::new(Vec::new());
     POOL.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Returns the pooled buffers to the system.
-pub fn drain_pool() {
-    let drained = std::mem::take(&mut *pool());
-    drop(drained);
 }
 
 #[derive(Debug, Default)]
@@ -109,6 +103,10 @@ impl<T: Element> Buffer<T> {
     pub fn truncate(&mut self, len: usize) {
         self.vec.truncate(self.start + len);
         self.mapped.iter_mut().for_each(|mapped| mapped.set_len(len.min(mapped.cells().len())));
+    }
+
+    pub(super) fn mapped(&self) -> Option<&Mapped<T>> {
+        self.mapped.as_deref()
     }
 
     /// The `Vec`, and the position in it where the cells start.

@@ -67,6 +67,10 @@ impl<T: Element> Dense<T> {
         &mut self.values[row * self.cols..][..self.cols]
     }
 
+    pub(super) fn buffer(&self) -> &Buffer<T> {
+        &self.values
+    }
+
     pub fn into_buffer(self) -> Buffer<T> {
         self.values
     }

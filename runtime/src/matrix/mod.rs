@@ -4,8 +4,8 @@ mod buffer;
 mod capacity;
 mod csr;
 mod dense;
-mod disk;
 mod edits;
+mod mapped;
 pub mod memory;
 mod row;
 mod view;
@@ -15,7 +15,7 @@ use std::sync::{Arc, OnceLock};
 
 use fusedml_kernel::Range;
 
-pub use buffer::{Buffer, drain_pool};
+pub use buffer::Buffer;
 pub use csr::{Csr, CsrBuilder, Pattern};
 pub use dense::Dense;
 pub use fusedml_kernel::Element;
@@ -35,7 +35,7 @@ struct Shared<T: Element> {
     /// Rows of a sparse `storage` that have been written since it was built.
     edits: Option<Box<edits::Edits<T>>>,
     range: OnceLock<Range>,
-    /// Its cells are those of an input file.
+    /// Its cells are those of an input file, or of another matrix.
     is_read_only: bool,
     /// With this, `storage` is an empty sparse matrix that must not be read.
     split: Option<Box<Split<T>>>,
@@ -179,6 +179,15 @@ impl<T: Element> Matrix<T> {
         }
     }
 
+    /// The matrix that `arrange` makes of the cells of this one, if it is dense. Both share them until one is written.
+    pub(crate) fn sharing_cells(&self, arrange: impl FnOnce(Buffer<T>) -> Storage<T>) -> Option<Self> {
+        Some(Self::read_only(arrange(mapped::Mapped::lent_by(self)?.into())))
+    }
+
+    fn read_only(storage: Storage<T>) -> Self {
+        Self(Arc::new(Shared { storage, edits: None, range: OnceLock::new(), is_read_only: true, split: None }))
+    }
+
     /// The same cells in the format that the settings prefer.
     pub fn compact(self, cx: &Context) -> Result<Self> {
         let sparse = |nonzeros| cx.settings.prefers_sparse(self.rows(), self.cols(), nonzeros);
@@ -194,8 +203,8 @@ impl<T: Element> Matrix<T> {
 impl Matrix {
     /// The doubles at the end of a mapped file, in place, if they are aligned.
     pub(crate) fn mapped(contents: Arc<dyn AsRef<[u8]> + Send + Sync>, rows: usize, cols: usize) -> Option<Self> {
-        let storage = Storage::Dense(Dense::new(rows, cols, disk::Mapped::input(contents, rows * cols)?.into()));
-        Some(Self(Arc::new(Shared { storage, edits: None, range: OnceLock::new(), is_read_only: true, split: None })))
+        let cells = mapped::Mapped::input(contents, rows * cols)?;
+        Some(Self::read_only(Storage::Dense(Dense::new(rows, cols, cells.into()))))
     }
 }
 

@@ -81,6 +81,21 @@ pub fn specialise<T: Element, J: Job<T>>(job: J) -> J::Output {
     }
 }
 
+/// Runs plain loops with the instructions of the active level, which changes none of their bits. The closure, and all
+/// that it calls in those loops, must be `#[inline(always)]`.
+#[inline]
+pub fn vectorised<R>(loops: impl FnOnce() -> R) -> R {
+    struct Loops<F>(F);
+    impl<R, F: FnOnce() -> R> Job<f64> for Loops<F> {
+        type Output = R;
+        #[inline(always)]
+        fn run<V: Lanes<Element = f64>>(self) -> R {
+            self.0()
+        }
+    }
+    specialise(Loops(loops))
+}
+
 /// Runs the job on one lane that rounds as the active level does.
 #[inline]
 pub fn on_one_lane<J: Job<f64>>(job: J) -> J::Output {

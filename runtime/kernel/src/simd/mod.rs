@@ -17,7 +17,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 pub use body::{Ahead, Body, Cache, Entry, Fold, LoopCall, MAX_WIDTH, Prefetch, Stream, entry, entry_at, prefetch};
 pub use element::Element;
-pub use level::{Job, Level};
+pub use level::{Job, Level, vectorised};
 pub(crate) use level::{on_one_lane, specialise};
 pub(crate) use portable::Single;
 pub use vector::Vector;

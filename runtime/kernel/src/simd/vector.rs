@@ -64,8 +64,7 @@ pub trait Vector: Lanes {
         fn bit_or(self, other) = by_lane(self, other, |a, b| f64::from(a as i32 | b as i32));
         fn bit_xor(self, other) = by_lane(self, other, |a, b| f64::from(a as i32 ^ b as i32));
         fn shift_left(self, other) = by_lane(self, other, |a, b| f64::from((a as i32).wrapping_shl(b as i32 as u32)));
-        fn shift_right(self, other) =
-            by_lane(self, other, |a, b| f64::from((a as i32 as u32).wrapping_shr(b as i32 as u32) as i32));
+        fn shift_right(self, other) = by_lane(self, other, |a, b| f64::from((a as i32).wrapping_shr(b as i32 as u32)));
     }
 
     /// The lanes, then zeros.

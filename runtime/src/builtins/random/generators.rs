@@ -37,7 +37,7 @@ impl Leap {
 }
 
 /// `java.util.Random`. Its 48 bits of state are the high ones here, so that no step needs a mask.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Lcg(u64);
 
 impl Lcg {
@@ -56,12 +56,18 @@ impl Lcg {
         (self.0 >> (64 - count)) as u32
     }
 
+    /// The next two states. Both come from the old one, so that neither waits for the other.
+    #[inline]
+    fn two_steps(&mut self) -> [u64; 2] {
+        let first = Leap::STEP.apply(self.0);
+        self.0 = const { Leap::of(2) }.apply(self.0);
+        [first, self.0]
+    }
+
     #[inline]
     pub fn double(&mut self) -> f64 {
-        // Both steps start from the old state, so that neither waits for the other.
-        let high = Leap::STEP.apply(self.0);
-        self.0 = const { Leap::of(2) }.apply(self.0);
-        ((high >> 38 << 27 | self.0 >> 37) as i64) as f64 / (1u64 << 53) as f64
+        let [high, low] = self.two_steps();
+        ((high >> 38 << 27 | low >> 37) as i64) as f64 / (1u64 << 53) as f64
     }
 
     /// Writes `map(self.double())` to every cell.
@@ -93,8 +99,10 @@ impl Lcg {
         (0..pairs.len()).for_each(|at| pairs[at] = [radii[at] * cosines[at], radii[at] * sines[at]]);
     }
 
+    #[inline]
     fn long(&mut self) -> i64 {
-        (i64::from(self.bits(32) as i32) << 32).wrapping_add(i64::from(self.bits(32) as i32))
+        let [high, low] = self.two_steps().map(|state| state as i64 >> 32);
+        (high << 32).wrapping_add(low)
     }
 
     /// One of `0..bound`, which is in `1..2^31`.
@@ -111,15 +119,21 @@ impl Lcg {
         }
     }
 
-    /// One of `0..bound`, which is in `1..2^63`.
+    /// Draws from `0..bound`, which is in `1..2^63`.
     #[inline]
-    pub fn below_long(&mut self, bound: u64) -> u64 {
-        loop {
-            let drawn = (self.long() & i64::MAX) as u64;
-            if drawn - drawn % bound + (bound - 1) < 1 << 63 {
-                return drawn % bound;
+    pub fn below_long(&mut self, bound: u64) -> impl Iterator<Item = u64> {
+        // The quotient from the reciprocal is at most 1 too small, and is ready sooner than that of a division.
+        let reciprocal = u128::from(u64::MAX / bound);
+        std::iter::repeat_with(move || {
+            loop {
+                let drawn = (self.long() & i64::MAX) as u64;
+                let rest = drawn - ((u128::from(drawn) * reciprocal) >> 64) as u64 * bound;
+                let rest = rest.min(rest.wrapping_sub(bound));
+                if drawn - rest + (bound - 1) < 1 << 63 {
+                    return rest;
+                }
             }
-        }
+        })
     }
 }
 

@@ -1,7 +1,7 @@
 //! The storage format changes no answer, and no shape causes a panic.
 
 use super::{assert_close, eager, for_seeds, list, matrix_of, sparse, whole_numbers};
-use crate::builtins::{bind, cumulative, dnn, einsum, filter, grouped, index, moments, order, quantile};
+use crate::builtins::{bind, cumulative, distinct, dnn, einsum, filter, grouped, index, moments, order, quantile};
 use crate::builtins::{random, rearrange, reshape, table};
 use crate::{Context, Matrix, Result, Value};
 
@@ -40,9 +40,9 @@ fn sparse_and_dense_inputs_agree() {
         reshape::matrix(cx, value(x), k as i64, (x.rows() * x.cols() / k.max(1)) as i64, true),
         table::table(cx, &value(&codes(x)), &2i64.into(), &[value(&index::slice_matrix(cx, y, [None, None, Some(1), Some(1)])?)]),
         order::order(cx, x, &value(&matrix_of((1, 2), |_, at| (2 - at) as f64)), k % 2 == 0, k < 2),
-        order::unique(cx, x, ["r", "c", "rc"][k % 3]),
-        order::count_distinct(cx, x, ["r", "c", "rc"][k % 3]),
-        order::row_class_meet(cx, x, y).map(|(classes, sizes)| if k < 3 { classes } else { sizes }),
+        distinct::unique(cx, x, ["r", "c", "rc"][k % 3], ["rising", "appearance", "hash"][(k + x.rows()) / 2 % 3]),
+        distinct::count_distinct(cx, x, ["r", "c", "rc"][k % 3]),
+        distinct::row_class_meet(cx, x, y).map(|(classes, sizes)| if k < 3 { classes } else { sizes }),
         filter::remove_empty(cx, &value(x), ["rows", "cols"][k % 2], Some(y).filter(|_| k < 2), k < 4),
         filter::replace(cx, value(x), &pattern(k), &pattern((k + y.rows()) % 6)),
         filter::contains(cx, x, &pattern(k)),

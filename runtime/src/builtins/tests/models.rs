@@ -1,7 +1,7 @@
 //! The tuned builtins against plain loops.
 
 use super::{assert_close, eager, for_seeds, list, matrix_of, sparse, whole_numbers};
-use crate::builtins::{bind, build, dnn, einsum, index, order, quantile, table};
+use crate::builtins::{bind, build, distinct, dnn, einsum, index, order, quantile, table};
 use crate::{Context, Matrix, Value};
 
 #[test]
@@ -78,7 +78,7 @@ fn order_and_quantile_match_a_stable_sort() {
             assert_eq!(quantile::quantile(&eager(), &x, &p.into(), None).unwrap().to_double().unwrap(), wanted);
         }
         rows.dedup_by(|a, b| compare(cells[*a], cells[*b]).is_eq());
-        assert_eq!(order::unique(&eager(), &x, "rc").unwrap().rows(), rows.len());
+        assert_eq!(distinct::unique(&eager(), &x, "rc", ["rising", "hash"][seed % 2]).unwrap().rows(), rows.len());
     }
 }
 

@@ -1,18 +1,18 @@
-//! Cells that lie in a mapped file because they do not fit in memory. The system pages them in and out as a pass goes
-//! through its blocks.
+//! Cells that a buffer does not allocate: those of another matrix, or those in a mapped file, which the system pages in
+//! and out as a pass goes through its blocks.
 #![allow(unsafe_code)]
 
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use super::Element;
+use super::{Element, Matrix, Storage};
 
 pub struct Mapped<T> {
     cells: NonNull<[T]>,
     pub capacity: usize,
-    /// An input file is never written.
+    /// Neither an input file nor another matrix is ever written.
     is_read_only: bool,
-    _mapping: Arc<dyn AsRef<[u8]> + Send + Sync>,
+    owner: Arc<dyn Send + Sync>,
 }
 
 // SAFETY: it owns, or shares for reading, plain numbers.
@@ -27,13 +27,30 @@ impl<T> std::fmt::Debug for Mapped<T> {
 }
 
 impl<T: Element> Mapped<T> {
+    /// The cells of a dense matrix, for reading.
+    pub fn lent_by(x: &Matrix<T>) -> Option<Self> {
+        let Storage::Dense(dense) = x.storage() else { return None };
+        let owner = match dense.buffer().mapped().filter(|mapped| mapped.is_read_only) {
+            // A loan of a loan would make a chain of any length.
+            Some(mapped) => mapped.owner.clone(),
+            // While this clone lives, `x` is shared, so its cells neither move nor change.
+            None => Arc::new(x.clone()),
+        };
+        Some(Self { cells: dense.values().into(), capacity: dense.values().len(), is_read_only: true, owner })
+    }
+
     /// The last `len` cells of a file's contents, if they are aligned.
     #[cfg(feature = "io")]
     pub fn input(contents: Arc<dyn AsRef<[u8]> + Send + Sync>, len: usize) -> Option<Self> {
         let bytes = (*contents).as_ref();
         let bytes = &bytes[bytes.len().checked_sub(len.checked_mul(size_of::<T>())?)?..];
         let cells = NonNull::slice_from_raw_parts(NonNull::from(bytes).cast::<T>(), len);
-        cells.cast::<T>().is_aligned().then_some(Self { cells, capacity: len, is_read_only: true, _mapping: contents })
+        cells.cast::<T>().is_aligned().then_some(Self {
+            cells,
+            capacity: len,
+            is_read_only: true,
+            owner: Arc::new(contents),
+        })
     }
 
     /// Zeros in a file that has no name, so that no exit can leave it behind. The error says why there is no such file.
@@ -48,7 +65,7 @@ impl<T: Element> Mapped<T> {
             )
         })?;
         let cells = NonNull::slice_from_raw_parts(NonNull::from(&mut *mapping).cast::<T>(), len);
-        Ok(Self { cells, capacity: len, is_read_only: false, _mapping: Arc::new(mapping) })
+        Ok(Self { cells, capacity: len, is_read_only: false, owner: Arc::new(mapping) })
     }
 
     #[cfg(not(all(feature = "io", target_os = "linux")))]
@@ -57,7 +74,7 @@ impl<T: Element> Mapped<T> {
     }
 
     pub fn cells(&self) -> &[T] {
-        // SAFETY: the mapping lives as long as `self`, and any bits are a valid element.
+        // SAFETY: the owner lives as long as `self`, and any bits are a valid element.
         unsafe { self.cells.as_ref() }
     }
 
