@@ -116,6 +116,13 @@ impl Builder<'_, '_> {
             let (ty, is_optional) = declared(param.kind);
             values.push(match (slot, &param.default) {
                 (Some(given), _) => self.coerce(given.value, ty, given.span)?,
+                (None, Some(_))
+                    if (builtin.is("unique") && param.name == "order")
+                        && let Some(caller) = self.program.modules.systemds_builtin(self.file) =>
+                {
+                    // The results of SystemDS's library show its order, which is another after an `rbind`.
+                    self.constant(if caller == "union" { "appearance" } else { "hash" }, span)
+                }
                 (None, Some(default)) => self.constant(default.clone(), span),
                 (None, None) if is_optional => self.null(span),
                 (None, None) if builtin.is("print") => self.constant("", span),

@@ -147,6 +147,14 @@ impl<'a> Modules<'a> {
         Ok(callee)
     }
 
+    /// The builtin of SystemDS's library that the file defines, unless it is our version.
+    pub fn systemds_builtin(&self, file: FileId) -> Option<&'static str> {
+        let (_, name) = self.public_names.iter().find(|(span, _)| span.file == file)?;
+        library::systemds_names()
+            .find(|known| *known == &**name)
+            .filter(|_| !library::holds(&self.sources.files[file].name))
+    }
+
     /// The version of a DML-bodied builtin for a first argument that is a scalar.
     pub fn on_scalars(&self, callee: &Callee) -> Option<Callee> {
         let name = format!("s_{}", self.public_names.get(&callee.name.span)?);

@@ -122,6 +122,14 @@ impl Builder<'_, '_> {
         let (x, ty) = (args[0].value, self.f.ty(args[0].value));
         let values: Vec<_> = args.iter().map(|arg| arg.value).collect();
         Ok(match (sugar, &args[1..]) {
+            // SystemDS's `glm` ends a loop on NaN only because SystemDS rounds that to 0.
+            (Sugar::Unary(UnaryOp::Round), _)
+                if ty.is_scalar() && self.program.modules.systemds_builtin(self.file).is_some() =>
+            {
+                let (is_nan, zero) = (self.unary(UnaryOp::IsNan, x, span)?, self.constant(0.0, span));
+                let rounded = self.unary(UnaryOp::Round, x, span)?;
+                self.emit(Op::Select, &[is_nan, zero, rounded], span)
+            }
             (Sugar::Unary(op), _) => self.unary(op, x, span)?,
             (Sugar::Binary(op), _) => self.binary(op, x, values[1], span)?,
             (Sugar::Aggregate(op, axis), _) => self.aggregate(op, axis, args[0], span)?,
@@ -136,6 +144,8 @@ impl Builder<'_, '_> {
                 if is_double { self.coerce(extreme, Type::Double, span)? } else { extreme }
             }
             (Sugar::Named, _) => self.binary(self.named_operator(args[2])?, x, values[1], span)?,
+            // Unlike a conversion, it also unwraps a frame or a list.
+            (Sugar::Cast(Type::Scalar), _) if ty == Type::Any => self.as_scalar(x, span),
             (Sugar::Cast(to), _) => self.coerce(x, to, span)?,
             (Sugar::Log, [base]) => {
                 let (x, base) = (self.unary(UnaryOp::Log, x, span)?, self.unary(UnaryOp::Log, base.value, span)?);

@@ -100,3 +100,15 @@ fn check_and_explain_run_nothing() {
     assert_eq!(explained.stdout, "");
     assert!(sandbox.run("completions bash").stdout.contains("--plan-cache"));
 }
+
+#[test]
+fn systemds_builtins_get_its_order_of_unique_and_its_rounding_of_nan() {
+    let body =
+        r#"(matrix[double] X) return (string s) { s = toString(t(unique(X)), decimal=0) + round(sum(X) * NaN) }"#;
+    let script = r#"X = matrix("3 1 4 2", 4, 1); print(intersect(X)); print(union(X)); print(own(X))"#;
+    let sandbox = Sandbox::with(script);
+    for name in ["intersect", "union", "own"] {
+        sandbox.write(&format!("{name}.dml"), &format!("{name} = function{body}"));
+    }
+    sandbox.run("run s.dml --lib .").prints("1 4 2 3\n0.0\n3 1 4 2\n0.0\n1 2 3 4\nNaN\n");
+}
