@@ -6,6 +6,7 @@ use std::path::Path;
 use super::description::{beside, metadata_path};
 use super::source::is_hidden;
 use super::{DataType, Description, Format, failure};
+use crate::interrupt::{self, Temporary};
 use crate::{Context, Error, List, Result, Value, bail};
 
 /// Stands in a file's name for an entry that has none.
@@ -51,7 +52,7 @@ pub fn write(cx: &Context, list: &List, path: &Path, about: &Description) -> Res
     let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(failure)?;
     let parent = target.parent().unwrap_or(&target);
     fs::create_dir_all(parent).map_err(failure)?;
-    let scratch = tempfile::Builder::new().prefix(".fusedml").tempdir_in(parent).map_err(failure)?;
+    let scratch = Temporary::new(|| tempfile::Builder::new().prefix(".fusedml").tempdir_in(parent)).map_err(failure)?;
     let (new, old) = (scratch.path().join("new"), scratch.path().join("old"));
 
     let receipt = about.lineage.as_ref().map(|trace| cx.lineage.receipt(trace, &list.clone().into()));
@@ -63,6 +64,7 @@ pub fn write(cx: &Context, list: &List, path: &Path, about: &Description) -> Res
     }
     moves.push((metadata_path(&new), metadata_path(path)));
     moves.retain(|(from, _)| from.exists());
+    let _together = interrupt::postpone();
     for (done, (from, to)) in moves.iter().enumerate() {
         let undo = |_: &_| moves[..done].iter().rev().for_each(|(from, to)| _ = fs::rename(to, from));
         fs::rename(from, to).inspect_err(undo).map_err(failure)?;
