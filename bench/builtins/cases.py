@@ -1,5 +1,7 @@
-"""The builtins to time: DML that sets the matrix `Y`, the frame `Z`, the number `y` or the string `text`, and the NumPy or
-SciPy expression that does the same."""
+"""The builtins to time, each with the NumPy or SciPy expression that does the same.
+
+The DML sets the matrix `Y`, the frame `Z`, the number `y` or the string `text`.
+"""
 
 from typing import NamedTuple
 

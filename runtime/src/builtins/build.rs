@@ -119,7 +119,7 @@ pub fn sparse(
 pub fn one_per_row(
     cx: &Context,
     (rows, cols): (usize, usize),
-    fill: &(dyn Fn(Range<usize>, &mut [u32], &mut [f64]) + Sync),
+    fill: impl Fn(Range<usize>, &mut [u32], &mut [f64]) + Sync,
 ) -> Result<Matrix> {
     check_sparse(rows, cols)?;
     let (mut offsets, mut columns, mut values) =

@@ -66,7 +66,7 @@ fn sparse_diagonal(cx: &Context, x: &Matrix) -> Result<Matrix> {
     {
         return Ok(shared);
     }
-    build::one_per_row(cx, (n, n), &|rows, columns, values| {
+    build::one_per_row(cx, (n, n), |rows, columns, values| {
         columns.iter_mut().zip(rows.clone()).for_each(|(col, row)| *col = row as u32);
         values.copy_from_slice(&cells[rows]);
     })

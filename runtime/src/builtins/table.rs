@@ -142,7 +142,7 @@ impl Table<'_> {
     fn expanded(&self, cx: &Context) -> Result<Matrix> {
         let shape = (self.rows, self.cols);
         if cx.settings.prefers_sparse(self.rows, self.cols, self.len) {
-            return build::one_per_row(cx, shape, &|rows, columns, values| {
+            return build::one_per_row(cx, shape, |rows, columns, values| {
                 for ((column, value), entry) in columns.iter_mut().zip(values).zip(rows) {
                     let col = position(self.col_codes.get(entry));
                     (*column, *value) = (col as u32, if col < self.cols { self.weights.get(entry) } else { 0.0 });

@@ -89,6 +89,13 @@ impl<'a> Cell<'a> {
             Self::Int(x) => x as f64,
             Self::Float(x) => x.into(),
             Self::Double(x) => x,
+            // Codes and counts are common, and parse several times faster as what they are.
+            Self::Text(text)
+                if text.len() < 10
+                    && let Ok(x) = text.parse::<u32>() =>
+            {
+                x.into()
+            }
             Self::Text(text) => match text.trim() {
                 text if let Ok(x) = text.parse() => x,
                 text if text.eq_ignore_ascii_case("true") => 1.0,

@@ -53,7 +53,7 @@ impl Column {
     pub(super) fn concat(ty: CellType, pieces: Vec<Self>) -> Result<Self> {
         let mut column = Self::new(ty);
         column.reserve(pieces.iter().map(Self::len).sum())?;
-        pieces.into_iter().try_for_each(|piece| column.extend(piece.iter()))?;
+        pieces.into_iter().try_for_each(|piece| column.append(&piece))?;
         Ok(column)
     }
 
@@ -114,6 +114,25 @@ impl Column {
         let mut cells = cells.into_iter();
         self.reserve(cells.size_hint().0)?;
         cells.try_for_each(|cell| self.push(cell))
+    }
+
+    /// Adds the cells of `other`, in bulk if it is of the same type.
+    pub(super) fn append(&mut self, other: &Self) -> Result<()> {
+        self.reserve(other.len())?;
+        let is_alike = self.ty == other.ty;
+        match (&mut self.cells, &other.cells) {
+            (Cells::Ints(cells), Cells::Ints(more)) if is_alike => cells.extend_from_slice(more),
+            (Cells::Doubles(cells), Cells::Doubles(more)) if is_alike => cells.extend_from_slice(more),
+            (Cells::Texts(texts), Cells::Texts(more)) => {
+                // A missing span still ends before it starts.
+                let shift = texts.buffer.len();
+                texts.spans.extend(more.spans.iter().map(|&(start, end)| (start + shift, end + shift)));
+                texts.buffer.push_str(&more.buffer);
+                texts.garbage += more.garbage;
+            }
+            _ => return self.extend(other.iter()),
+        }
+        Ok(())
     }
 
     fn reserve(&mut self, more: usize) -> Result<()> {

@@ -290,7 +290,7 @@ impl Frame {
         for (col, more) in other.columns().enumerate() {
             let column = frame.column_mut(col);
             column.widen(column.ty().join(more.ty()))?;
-            column.extend(more.iter())?;
+            column.append(more)?;
         }
         Arc::make_mut(&mut frame.0).rows += other.rows();
         *self = frame;

@@ -94,6 +94,7 @@ fn join_spelt(a: CellType, b: CellType) -> CellType {
 fn spelt_type(cell: Cell, least: CellType) -> Option<CellType> {
     let text = match cell {
         _ if cell.is_blank() => return None,
+        Cell::Text(text) if least == CellType::Int32 && text.parse::<i32>().is_ok() => return Some(least),
         Cell::Text(text) => text,
         _ => return Some(cell.narrowest_type()),
     };
