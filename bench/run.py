@@ -23,11 +23,11 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
 PEERS = ("systemds", "systemds-codegen", "numpy", "jax", "torch")
 OURS = ("cold", "warm", "compiled")
-TWINS = {"cases": "twins.py", "fields": "field_twins.py"}
+TWINS = {"cases": "twins.py", "fields": "field_twins.py", "unseen": "unseen_twins.py"}
 TUNING = {"THP_MEM_ALLOC_ENABLE": "1", "CXX": "g++"}
 JAVA = "java --add-modules=jdk.incubator.vector -Xms12g -Xmx12g -Xmn4g -XX:+UseParallelGC -XX:+UseTransparentHugePages"
 RATIO_CAP = 8.0
-PROBE_MEGABYTES, PROBE_MEGAFLOPS = 4800, 18432
+PROBE_MEGABYTES, PROBE_MEGAFLOPS = 2400, 18432
 
 
 @dataclass
@@ -78,18 +78,19 @@ def command(engine: str, case: Path, scratch: Path, options: argparse.Namespace)
     return [str(python), TWINS[options.suite], engine, case.stem]
 
 
-def read_bounds(options: argparse.Namespace) -> dict[str, float]:
-    """The seconds that each case needs for its reading or its arithmetic, at the rates of the two probes."""
-    memory, arithmetic = (
-        measure([options.fusedml, "run", "--jit", "sync", f"probes/{name}.dml"], options.timeout)
-        for name in ("bandwidth", "arithmetic")
-    )
-    assert memory and arithmetic
-    megabytes, megaflops = PROBE_MEGABYTES / memory.seconds, PROBE_MEGAFLOPS / arithmetic.seconds
-    print(f"Read bandwidth {megabytes / 1e3:.0f} GB/s, arithmetic {megaflops / 1e3:.0f} GFLOP/s.\n")
+def probe(name: str, amount: float, options: argparse.Namespace) -> float:
+    """Megabytes or million flops in a second."""
+    timing = measure([options.fusedml, "run", "--jit", "sync", f"probes/{name}.dml"], options.timeout)
+    assert timing
+    return amount / timing.seconds
+
+
+def share_of_bound(case: str, seconds: float, megaflops: float, options: argparse.Namespace) -> list[str]:
+    """The time for the case's reading or its arithmetic over its own, and the bandwidth, which drifts, just after it."""
     with open(HERE / "bounds.tsv") as table:
-        rows = list(csv.reader(table, delimiter="\t"))[1:]
-    return {case: max(float(read) / megabytes, float(flops) / megaflops) for case, read, flops, _ in rows}
+        read, flops = next((float(row[1]), float(row[2])) for row in csv.reader(table, delimiter="\t") if row[0] == case)
+    megabytes = probe("bandwidth", PROBE_MEGABYTES, options)
+    return [f"{max(read / megabytes, flops / megaflops) / seconds:.0%}", f"{megabytes / 1e3:.0f}"]
 
 
 def parse_options() -> argparse.Namespace:
@@ -113,9 +114,10 @@ def main() -> int:
         options.fusedml = str(ROOT / "target" / "release" / "fusedml")
     engines = [engine for engine in options.engines.split(",") if engine != "torch" or options.torch_python]
     engines = [engine for engine in engines if options.suite in TWINS or engine not in ("numpy", "jax", "torch")]
-    ours, bounds = [engine for engine in engines if engine in OURS], read_bounds(options)
-    bounds = bounds if options.suite == "cases" else {}
-    columns = ["case (ms)", *engines, *(f"ratio, {engine}" for engine in ours), "share of bound", "peak MB"]
+    ours, megaflops = [engine for engine in engines if engine in OURS], probe("arithmetic", PROBE_MEGAFLOPS, options)
+    print(f"Arithmetic runs at {megaflops / 1e3:.0f} GFLOP/s.\n")
+    bound = ["share of bound", "GB/s"] if options.suite == "cases" else []
+    columns = ["case (ms)", *engines, *(f"ratio, {engine}" for engine in ours), *bound, "peak MB"]
     print("| " + " | ".join(columns) + " |\n| --- |" + " --: |" * (len(columns) - 1))
 
     ratios: dict[str, dict[str, float]] = {engine: {} for engine in ours}
@@ -138,7 +140,7 @@ def main() -> int:
                 ratios[engine][case.stem] = fastest / answered[engine].seconds
                 cells.append(f"{ratios[engine][case.stem]:.2f}")
             last = answered[ours[-1]]
-            cells.append(f"{bounds[case.stem] / last.seconds:.0%}" if case.stem in bounds else "-")
+            cells += share_of_bound(case.stem, last.seconds, megaflops, options) if bound else []
             cells.append(f"{last.peak_megabytes:.0f}")
         print(f"| `{case.stem}` | " + " | ".join(cells) + " |", flush=True)
 
