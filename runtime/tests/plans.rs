@@ -219,7 +219,9 @@ impl Case {
             settings: Settings { parallel_work, tile_cells, sparse_cells: 4, ..usual },
             ..Context::default()
         };
-        let stored: Vec<_> = self.inputs.iter().map(|x| Stored::<T>::new(x, rng)).collect();
+        // Only operands that are all dense and packed can take a tape.
+        let is_packed = rng.bool();
+        let stored: Vec<_> = self.inputs.iter().map(|x| Stored::<T>::new(x, is_packed, rng)).collect();
         let mut operands: Vec<_> = stored.iter().map(|x| x.operand(rng)).collect();
         let mut outputs: Vec<_> = self.plan.outputs.iter().map(|_| Output::default()).collect();
         operator.run(&cx, &mut operands, &mut outputs).unwrap();
@@ -239,9 +241,10 @@ enum Stored<T: Element> {
 }
 
 impl<T: Element> Stored<T> {
-    fn new(x: &Array2<f64>, rng: &mut Rng) -> Self {
+    fn new(x: &Array2<f64>, is_packed: bool, rng: &mut Rng) -> Self {
         let dense = Dense::from_vec(x.nrows(), x.ncols(), x.iter().map(|&x| T::from_f64(x)).collect());
         let mut array = match rng.u8(..8) {
+            _ if is_packed => return Self::Matrix(dense.into()),
             0 => Array2::default(x.dim().f()),
             1 => Array2::default((x.nrows(), 2 * x.ncols())).slice_move(s![..;-1, ..;2]),
             5 => Array2::default((x.nrows(), x.ncols() + 3)).slice_move(s![..;-1, 3..]),
@@ -269,11 +272,59 @@ fn random_plans_agree_with_plain_loops() {
     for seed in 0..count {
         let mut case = Case::new(seed);
         let operator = Operator::new(case.plan.clone());
-        for _ in 0..3 {
+        for _ in 0..4 {
             case.check::<f64>(&operator, seed);
         }
         case.check::<f32>(&operator, seed);
     }
+}
+
+fn counting(rows: usize, cols: usize) -> Operand<'static> {
+    Operand::Owned(Dense::from_vec(rows, cols, (1..=rows * cols).map(|x| x as f64).collect()).into())
+}
+
+fn number(operator: &Operator, operands: &mut [Operand]) -> Option<f64> {
+    let mut outputs = [Output::default()];
+    operator.run(Context::shared(), operands, &mut outputs).ok().map(|()| outputs[0].take_scalar())
+}
+
+#[test]
+fn each_call_has_its_own_bounds() {
+    let window = Term::Rows { x: 0, first: 1, last: 2 };
+    let terms = vec![Term::Input(0), Term::Input(1), Term::Input(2), window, Term::Aggregate(AggOp::Sum, Axis::All, 3)];
+    let operator = Operator::new(Plan { terms, outputs: vec![4] });
+    let sum = |(first, last)| number(&operator, &mut [counting(4, 2), Operand::Scalar(first), Operand::Scalar(last)]);
+    let bounds = [(1.0, 2.0), (3.0, 4.0), (2.0, 4.0), (2.5, 3.5), (4.0, 5.0), (0.0, 1.0), (f64::NAN, f64::NAN)];
+    assert_eq!(bounds.map(sum), [Some(10.0), Some(26.0), Some(33.0), Some(18.0), None, None, None]);
+}
+
+#[test]
+fn each_call_has_its_own_shapes() {
+    let product = Term::Binary(BinaryOp::Mul, 0, 1);
+    let terms = vec![Term::Input(0), Term::Input(1), product, Term::Aggregate(AggOp::Sum, Axis::All, 2)];
+    let operator = Operator::new(Plan { terms, outputs: vec![3] });
+    let sum = |[a, b, c, d]: [usize; 4]| number(&operator, &mut [counting(a, b), counting(c, d)]);
+    let shapes =
+        [[2, 2, 2, 2], [1, 30, 1, 30], [2, 2, 1, 2], [2, 3, 3, 2], [1, 1, 1, 1], [0, 2, 0, 2], [30_000, 1, 30_000, 1]];
+    let squares = Some(30_000.0 * 30_001.0 * 60_001.0 / 6.0);
+    assert_eq!(shapes.map(sum), [Some(30.0), Some(9455.0), Some(16.0), None, Some(1.0), Some(0.0), squares]);
+}
+
+#[test]
+fn a_long_chain_is_cut_into_loops_that_share_their_code() {
+    let mut plan = Plan { terms: vec![Term::Input(0), Term::Input(1)], outputs: Vec::new() };
+    let mut x = 0;
+    for _ in 0..5 {
+        let power = plan.push(Term::Unary(UnaryOp::Exp, x));
+        x = plan.push(Term::Binary(BinaryOp::Div, 1, power));
+    }
+    plan.outputs.push(x);
+    let loops = fusedml_kernel::predict_loops(&plan, |_| Default::default());
+    assert_eq!(loops.iter().map(|found| found.code.steps.len()).collect::<Vec<_>>(), [4]);
+    let mut outputs = [Output::default()];
+    Operator::new(plan).run(Context::shared(), &mut [counting(9, 3), counting(9, 3)], &mut outputs).unwrap();
+    let wanted = (1..=27).map(f64::from).map(|y| (0..5).fold(y, |x, _| y / UnaryOp::Exp.apply(x)));
+    assert_eq!(*outputs[0].take_matrix().cells().unwrap(), wanted.collect::<Vec<_>>());
 }
 
 /// `t(X) %*% exp(X %*% V)`, with the sum and the column sums of the exponentials.

@@ -37,3 +37,7 @@ pub const SOURCES: &[(&str, &str)] = &[
     ("simd/vector.rs", include_str!("simd/vector.rs")),
     ("simd/x86.rs", include_str!("simd/x86.rs")),
 ];
+
+/// How [`SOURCES`] and the kernels that use them are compiled.
+pub const RUSTC_FLAGS: [&str; 5] =
+    ["--edition=2024", "--cap-lints=allow", "-Copt-level=3", "-Ccodegen-units=1", "-Cpanic=abort"];

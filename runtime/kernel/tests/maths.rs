@@ -109,6 +109,11 @@ fn powers_with_exact_results_are_exact() {
     {
         assert_eq!(BinaryOp::Pow.apply(x, y), power);
     }
+    for (x, y) in (-1..1000).flat_map(|x| [0.2, 0.45, 0.75, 1.5, -0.25].map(|y| (f64::from(x), y))) {
+        let (got, exact) = (BinaryOp::Pow.apply(x, y), x.powf(y));
+        assert_within_4_ulp(got, exact, || format!("{x} ^ {y}"));
+        assert!(exact.fract() != 0.0 || got == exact, "{x} ^ {y}");
+    }
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! A fused operator of emitted code: a `static` that holds its plan as data.
 
+use std::mem::{forget, replace};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fusedml_kernel::plan::Template;
 use fusedml_kernel::{Axis, Plan, Term, TermId};
@@ -27,11 +29,13 @@ pub struct KernelPlan {
 pub struct Kernel {
     plan: KernelPlan,
     operator: OnceLock<Operator>,
+    /// The last call that passed [`Self::check_broadcasts`]: three bits for each input, above one for each output.
+    checked: AtomicU64,
 }
 
 impl Kernel {
     pub const fn new(plan: KernelPlan) -> Self {
-        Self { plan, operator: OnceLock::new() }
+        Self { plan, operator: OnceLock::new(), checked: AtomicU64::new(0) }
     }
 
     /// Supplies the loops for one element type, the first time.
@@ -60,28 +64,49 @@ impl Kernel {
     }
 
     /// [`Self::run`], on a caller's arrays.
+    #[inline(always)]
     pub fn apply<T: Float, const N: usize, const M: usize>(
         &self,
         cx: &Context,
-        inputs: [CowMatrix<T>; N],
+        mut inputs: [CowMatrix<T>; N],
     ) -> Result<[CowMatrix<'static, T>; M]> {
-        let mut unoriented = [false; M];
-        let mut operands = self.operands(inputs, &mut unoriented)?;
-        let mut outputs = std::array::from_fn(|_| Output::default());
-        self.call(cx, |operator| operator.run(cx, &mut operands, &mut outputs))?;
-        let mut results = outputs.map(CowMatrix::from);
-        results.iter_mut().zip(unoriented).for_each(|(result, unoriented)| result.unoriented = unoriented);
+        let (mut outputs, mut unoriented) = ([const { Output::Scalar(0.0) }; M], [false; M]);
+        self.compute(cx, &mut inputs, &mut outputs, &mut unoriented)?;
+        let mut results = [const { CowMatrix::number(0.0) }; M];
+        // Numbers are all that is forgotten here. With no destructor to call, the results stay in registers.
+        for at in 0..M {
+            forget(replace(&mut results[at], CowMatrix::taken_from(&mut outputs[at], unoriented[at])));
+        }
+        forget(outputs);
         Ok(results)
+    }
+
+    #[inline(never)]
+    fn compute<T: Float, const N: usize>(
+        &self,
+        cx: &Context,
+        inputs: &mut [CowMatrix<T>; N],
+        outputs: &mut [Output<T>],
+        unoriented: &mut [bool],
+    ) -> Result<()> {
+        self.orient(inputs, unoriented)?;
+        self.call(cx, |operator| {
+            if operator.rerun(cx, inputs, outputs)? {
+                return Ok(());
+            }
+            operator.run(cx, &mut operands(inputs)?, outputs)
+        })
     }
 
     /// [`Self::apply`], for one result that goes into the caller's array.
     pub fn apply_into<T: Float, const N: usize>(
         &self,
         cx: &Context,
-        inputs: [CowMatrix<T>; N],
+        mut inputs: [CowMatrix<T>; N],
         mut target: Target<T>,
     ) -> Result<()> {
-        let (mut operands, shape) = (self.operands(inputs, &mut [])?, target.cells.dim());
+        self.orient(&inputs, &mut [])?;
+        let (mut operands, shape) = (operands(&mut inputs)?, target.cells.dim());
         let mut outputs = [Output::default()];
         let unwritten = match target.cells.as_slice_mut() {
             Some(cells) => {
@@ -91,23 +116,9 @@ impl Kernel {
                 .call(cx, |operator| operator.run(cx, &mut operands, &mut outputs))
                 .map(|()| outputs.into_iter().next())?,
         };
-        unwritten.map_or(Ok(()), |result| target.assign(result.into()).map_err(|error| self.locate(error)))
-    }
-
-    #[inline]
-    fn operands<'a, T: Float, const N: usize>(
-        &self,
-        inputs: [CowMatrix<'a, T>; N],
-        unoriented: &mut [bool],
-    ) -> Result<[Operand<'a, T>; N]> {
-        if inputs.iter().any(|input| input.unoriented) {
-            self.check_broadcasts(&inputs.each_ref().map(|input| (input.shape(), input.unoriented)), unoriented)?;
-        }
-        let mut operands = [const { Operand::Scalar(0.0) }; N];
-        for (operand, input) in operands.iter_mut().zip(inputs) {
-            *operand = input.into_operand()?;
-        }
-        Ok(operands)
+        unwritten.map_or(Ok(()), |mut result| {
+            target.assign(CowMatrix::taken_from(&mut result, false)).map_err(|error| self.locate(error))
+        })
     }
 
     #[inline]
@@ -144,8 +155,31 @@ impl Kernel {
         locate(error, source, line, column)
     }
 
+    /// [`Self::check_broadcasts`], unless the last call had the same kinds of shape.
+    #[inline]
+    fn orient<T: Float, const N: usize>(&self, inputs: &[CowMatrix<T>; N], outputs: &mut [bool]) -> Result<()> {
+        if inputs.iter().all(|input| !input.unoriented) {
+            return Ok(());
+        }
+        let kind = |input: &CowMatrix<T>| {
+            let (rows, cols) = input.shape();
+            u64::from(rows > 1) | u64::from(cols > 1) << 1 | u64::from(input.unoriented) << 2
+        };
+        let kinds = inputs.iter().fold(0, |kinds, input| kinds << 3 | kind(input));
+        let (fits, checked) = (N <= 16 && outputs.len() <= 16, self.checked.load(Relaxed));
+        if fits && checked >> 16 == kinds {
+            outputs.iter_mut().enumerate().for_each(|(at, output)| *output = checked >> at & 1 == 1);
+            return Ok(());
+        }
+        self.check_broadcasts(&inputs.each_ref().map(|input| (input.shape(), input.unoriented)), outputs)?;
+        self.checked
+            .store(kinds << 16 | outputs.iter().rfold(0, |bits, &output| bits << 1 | u64::from(output)), Relaxed);
+        Ok(())
+    }
+
     /// DML would broadcast a one-dimensional input as a column and ndarray as a row, so neither is guessed.
     /// Marks the outputs that follow cell by cell from such an input.
+    #[cold]
     fn check_broadcasts(&self, inputs: &[((usize, usize), bool)], outputs: &mut [bool]) -> Result<()> {
         /// Whether a term has several rows and several columns; `false` where its bounds' values decide.
         #[derive(Clone, Copy, Default)]
@@ -191,4 +225,12 @@ impl Kernel {
         outputs.iter_mut().zip(self.plan.outputs).for_each(|(output, &id)| *output = terms[id as usize].unoriented);
         Ok(())
     }
+}
+
+fn operands<'a, T: Float, const N: usize>(inputs: &mut [CowMatrix<'a, T>; N]) -> Result<[Operand<'a, T>; N]> {
+    let mut operands = [const { Operand::Scalar(0.0) }; N];
+    for (operand, input) in operands.iter_mut().zip(inputs) {
+        *operand = replace(input, CowMatrix::number(0.0)).into_operand()?;
+    }
+    Ok(operands)
 }

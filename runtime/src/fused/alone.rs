@@ -1,7 +1,7 @@
 //! Nodes that need no pass: scalar arithmetic, and those with an algorithm of their own.
 
 use fusedml_kernel::bind::{Node, NodeId, Op, Sequence};
-use fusedml_kernel::{Plan, Term};
+use fusedml_kernel::{Plan, Term, TermId};
 
 use super::leaf::Leaf;
 use super::values::Reader;
@@ -12,9 +12,7 @@ use crate::{Context, Csr, Dense, Element, Matrix, Result, parallel};
 pub fn compute<T: Element>(cx: &Context, values: Reader<T>, node: &Node) -> Result<Output<T>> {
     let number = |id| values.number(id);
     Ok(match node.op {
-        Op::Cell(Term::Unary(op, x)) => Output::Scalar(op.apply(number(x))),
-        Op::Cell(Term::Binary(op, a, b)) => Output::Scalar(op.apply(number(a), number(b))),
-        Op::Cell(Term::Select(test, yes, no)) => Output::Scalar(number(if number(test) != 0.0 { yes } else { no })),
+        Op::Cell(term) => Output::Scalar(on_numbers(term, number)),
         Op::Fill(value) => filled(cx, node.rows, node.cols, T::from_f64(number(value)))?,
         Op::Seq(from, to, step, _) => {
             let Sequence { mut from, step, len } = Sequence::new(number(from), number(to), step.map(number))?;
@@ -35,6 +33,17 @@ pub fn compute<T: Element>(cx: &Context, values: Reader<T>, node: &Node) -> Resu
         Op::SparseProduct(a, b) => sparse_product(cx, values, a, b)?,
         _ => unreachable!("the schedule puts every other node in a pass"),
     })
+}
+
+/// A cell-wise term.
+#[inline]
+pub fn on_numbers(term: Term, number: impl Fn(TermId) -> f64) -> f64 {
+    match term {
+        Term::Unary(op, x) => op.apply(number(x)),
+        Term::Binary(op, a, b) => op.apply(number(a), number(b)),
+        Term::Select(test, yes, no) => number(if number(test) != 0.0 { yes } else { no }),
+        _ => unreachable!("the term is cell-wise"),
+    }
 }
 
 fn as_sparse<'a, T: Element>(cx: &Context, x: Leaf<'a, T>, copy: &'a mut Option<Csr<T>>) -> Result<CsrView<'a, T>> {

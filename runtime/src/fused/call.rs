@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use fusedml_kernel::bind::{Form, Graph, NodeId, Op, Pass, Sparsity, Step};
 use smallvec::SmallVec;
 
-use super::direct::Direct;
 use super::leaf::Leaf;
 use super::operator::{Binding, Operator};
 use super::proof::Prover;
@@ -88,15 +87,7 @@ impl<T: Element> Call<'_, '_, T> {
         }
         let (graph, cache) = (self.graph, self.operator.cache());
         let stage = || Staged::new(graph, pass, &forms, &Sparsity::default(), &cache.loops);
-        let known = cached.get_or_init(|| {
-            let staged = stage();
-            if let (1, Some(direct)) =
-                (self.binding.steps.len(), Direct::new(self.operator.plan(), graph, pass, &staged))
-            {
-                cache.direct.get_or_init(|| direct);
-            }
-            staged
-        });
+        let known = cached.get_or_init(stage);
         let other = (known.forms[..] != forms[..]).then(|| Box::new(stage()));
         self.dense_pass(pass, other.as_deref().unwrap_or(known), outputs)
     }

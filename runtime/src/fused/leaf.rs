@@ -7,7 +7,7 @@ use fusedml_kernel::Range;
 use fusedml_kernel::bind::Form;
 use fusedml_kernel::tile::{Strided, primitives};
 
-use super::{Operand, Output};
+use super::{Operand, Output, sparse};
 use crate::matrix::{CsrView, View};
 use crate::{Context, Dense, Element, Matrix, Result, Storage, parallel};
 
@@ -42,7 +42,7 @@ impl<'a, T: Element> Leaf<'a, T> {
     }
 
     #[inline]
-    pub fn form(&self) -> Form {
+    pub(super) fn form(&self) -> Form {
         match self {
             Self::Scalar(_) => Form::Scalar,
             Self::Dense(x) if x.as_slice().is_some() => Form::Packed,
@@ -71,7 +71,7 @@ impl<'a, T: Element> Leaf<'a, T> {
         }
     }
 
-    pub fn range(&self, cx: &Context) -> Range {
+    pub(super) fn range(&self, cx: &Context) -> Range {
         let ((rows, cols), scan) = (self.shape(), primitives().range);
         let stored = match (self, self.cells()) {
             (_, Some(cells)) if cells.len() <= CHUNK_CELLS => scan(cells),
@@ -91,7 +91,15 @@ impl<'a, T: Element> Leaf<'a, T> {
         }
     }
 
-    pub fn to_dense(self, cx: &Context) -> Result<Dense<T>> {
+    /// A copy in the same format.
+    pub(crate) fn to_matrix(self, cx: &Context) -> Result<Matrix<T>> {
+        match self {
+            Self::Sparse(x) => Ok(sparse::join(&[(x, 0..x.cols)])?.into()),
+            dense => Ok(dense.to_dense(cx)?.into()),
+        }
+    }
+
+    pub(crate) fn to_dense(self, cx: &Context) -> Result<Dense<T>> {
         let x = match self {
             Self::Scalar(x) => return Ok(Dense::from_vec(1, 1, vec![T::from_f64(x)])),
             Self::Sparse(x) => return x.to_dense(),
@@ -114,14 +122,14 @@ impl<'a, T: Element> Leaf<'a, T> {
 }
 
 impl<'a, T: Element> From<&'a Dense<T>> for Leaf<'a, T> {
-    #[inline]
+    #[inline(always)]
     fn from(x: &'a Dense<T>) -> Self {
         Self::Dense(Strided::row_major(x.values(), x.rows(), x.cols()))
     }
 }
 
 impl<'a, T: Element> From<&'a Matrix<T>> for Leaf<'a, T> {
-    #[inline]
+    #[inline(always)]
     fn from(x: &'a Matrix<T>) -> Self {
         match x.storage() {
             Storage::Dense(x) => x.into(),
@@ -137,8 +145,17 @@ impl<'a, T: Element> From<&'a Operand<'_, T>> for Leaf<'a, T> {
             Operand::Scalar(x) => Self::Scalar(*x),
             Operand::Matrix(x) => Self::from(*x),
             Operand::Owned(x) => x.into(),
-            Operand::View(View::Sparse(x)) => Self::Sparse(*x),
-            Operand::View(View::Dense(x)) => {
+            Operand::View(x) => x.into(),
+        }
+    }
+}
+
+impl<'a, T: Element> From<&View<'a, T>> for Leaf<'a, T> {
+    #[inline(always)]
+    fn from(x: &View<'a, T>) -> Self {
+        match x {
+            View::Sparse(x) => Self::Sparse(*x),
+            View::Dense(x) => {
                 let strides = [x.0.strides()[0], x.0.strides()[1]];
                 // SAFETY: an ndarray view borrows exactly these cells.
                 Self::Dense(unsafe { Strided::from_raw_parts(x.0.as_ptr(), x.0.dim(), strides) })

@@ -3,7 +3,7 @@
 mod absent;
 mod alone;
 mod call;
-mod direct;
+mod dense;
 mod feeder;
 mod leaf;
 mod lent;
@@ -17,10 +17,12 @@ mod sparse;
 mod staged;
 mod stages;
 mod sweep;
+mod tape;
 mod totals;
 mod values;
 mod workspace;
 
+pub use leaf::Leaf;
 pub use loops::{CompiledLoop, LoopCompiler, LoopKernel};
-pub use operand::{Operand, Output};
+pub use operand::{Operand, Operands, Output};
 pub use operator::Operator;

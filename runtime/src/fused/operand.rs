@@ -1,5 +1,6 @@
 //! What goes into a fused operator, and what comes out.
 
+use super::Leaf;
 use crate::matrix::View;
 use crate::{Dense, Element, Matrix, Result, Storage};
 
@@ -25,7 +26,7 @@ impl<T: Element> Operand<'_, T> {
     /// A scalar, or the first cell of a matrix that has one.
     #[inline]
     pub(crate) fn first(&self) -> f64 {
-        super::leaf::Leaf::from(self).first()
+        Leaf::from(self).first()
     }
 
     #[inline]
@@ -48,6 +49,31 @@ impl<T: Element> Operand<'_, T> {
     }
 }
 
+/// A call's operands, where their owner keeps them. For small ones, a list of [`Operand`]s costs more than the work.
+pub trait Operands<T: Element> {
+    fn count(&self) -> usize;
+    /// None if it is neither a number nor a dense matrix of `T`.
+    fn peek(&self, index: usize) -> Option<Leaf<'_, T>>;
+    /// Takes a dense matrix out, if this is its last use and nobody else can see it.
+    fn take_unshared(&mut self, index: usize) -> Option<Matrix<T>>;
+}
+
+impl<T: Element> Operands<T> for &mut [Operand<'_, T>] {
+    #[inline]
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    #[inline(always)]
+    fn peek(&self, index: usize) -> Option<Leaf<'_, T>> {
+        self[index].matrix().is_none_or(|x| !x.is_sparse()).then(|| Leaf::from(&self[index]))
+    }
+
+    fn take_unshared(&mut self, index: usize) -> Option<Matrix<T>> {
+        self[index].take_unshared()
+    }
+}
+
 #[derive(Debug)]
 pub enum Output<T: Element = f64> {
     Scalar(f64),
@@ -66,7 +92,7 @@ impl<T: Element> Default for Output<T> {
 
 impl<T: Element> Output<T> {
     /// A scalar, or the first cell of a matrix that has one.
-    #[inline]
+    #[inline(always)]
     pub fn into_scalar(self) -> f64 {
         match self {
             Self::Scalar(x) => x,
@@ -83,6 +109,24 @@ impl<T: Element> Output<T> {
             Self::Dense(x) => x.into(),
             Self::Lent(_) => unreachable!("lent cells are the last result, and are not shared"),
             Self::Matrix(x) => x,
+        }
+    }
+
+    /// [`Self::into_scalar`], leaving a scalar behind.
+    #[inline(always)]
+    pub fn take_scalar(&mut self) -> f64 {
+        if let Self::Scalar(x) = *self { x } else { std::mem::take(self).into_scalar() }
+    }
+
+    /// [`Self::into_matrix`], likewise.
+    #[inline(always)]
+    pub fn take_matrix(&mut self) -> Matrix<T> {
+        if matches!(self, Self::Matrix(_))
+            && let Self::Matrix(x) = std::mem::take(self)
+        {
+            x
+        } else {
+            std::mem::take(self).into_matrix()
         }
     }
 

@@ -8,15 +8,17 @@ use fusedml_kernel::bind::{self, Extent, Format, Graph, Op, Step};
 use fusedml_kernel::tile::by_element;
 use fusedml_kernel::{Plan, Term};
 
-use super::direct::Direct;
 use super::loops::{CompiledLoop, Loops};
 use super::staged::Staged;
-use super::{Operand, Output, call};
+use super::tape::Tape;
+use super::{Operand, Operands, Output, call};
 use crate::matrix::View;
 use crate::{Context, Element, Error, Result, cluster};
 
 /// Shapes remembered for one plan: enough for a function that serves each layer of a network.
 const BINDINGS: usize = 8;
+/// Most operators meet no more shapes than this.
+const FIRST_BINDINGS: usize = 3;
 
 /// Serves one call site, from any number of threads.
 pub struct Operator {
@@ -33,23 +35,25 @@ pub struct Operator {
 
 #[derive(Default)]
 pub(super) struct Cache<T: Element> {
-    /// Most operators only ever meet one set of shapes, and find it here with no lock.
-    first: OnceLock<Binding<T>>,
+    /// These are found with no lock.
+    first: [OnceLock<Box<Binding<T>>>; FIRST_BINDINGS],
     /// The most recently used first.
     others: Mutex<Vec<Arc<Binding<T>>>>,
     pub loops: Loops<T>,
-    pub direct: OnceLock<Direct<T>>,
+    /// The first that any binding had. A call tries it before anything else.
+    tape: OnceLock<Arc<Tape<T>>>,
 }
 
 /// The plan for some shapes and formats.
 pub(super) struct Binding<T: Element> {
-    extents: Vec<Extent>,
+    pub extents: Vec<Extent>,
     inputs: Vec<(Format, (usize, usize))>,
     /// Whether any of its values may be sparse.
     pub has_sparse: bool,
     pub graph: Graph,
     /// Each pass keeps its stages for dense leaves. Those for sparse ones depend on a proof about their cells.
     pub steps: Vec<(Step, OnceLock<Staged<T>>)>,
+    tape: OnceLock<Option<Arc<Tape<T>>>>,
 }
 
 /// Calls go through these, so that the code behind them is compiled in this crate alone.
@@ -92,6 +96,21 @@ impl Operator {
         by_element::<Runner<T>>(&DOUBLE, &SINGLE)(self, cx, inputs, outputs)
     }
 
+    /// [`Self::run`], if the operands are small and like those of an earlier call. Otherwise returns false, having
+    /// changed nothing.
+    #[inline(always)]
+    pub fn rerun<T: Element>(
+        &self,
+        cx: &Context,
+        inputs: &mut impl Operands<T>,
+        outputs: &mut [Output<T>],
+    ) -> Result<bool> {
+        match self.cache().tape.get() {
+            Some(tape) if cluster::together().is_none() => tape.run(cx, inputs, outputs),
+            _ => Ok(false),
+        }
+    }
+
     fn run_anywhere(&self, cx: &Context, inputs: &mut [Operand], outputs: &mut [Output]) -> Result<()> {
         // Only the script's operators have a place. Those inside builtins must not split their results.
         if let Some(cluster) = cluster::together()
@@ -120,15 +139,26 @@ impl Operator {
     }
 
     fn call<T: Element>(&self, cx: &Context, inputs: &mut [Operand<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        if let Some(direct) = self.cache().direct.get()
-            && direct.run(cx, inputs, outputs)?
+        if let Some(tape) = self.cache().tape.get()
+            && tape.run(cx, &mut &mut *inputs, outputs)?
         {
             return Ok(());
         }
+        self.bind_and_run(cx, inputs, outputs)
+    }
+
+    #[inline(never)]
+    fn bind_and_run<T: Element>(
+        &self,
+        cx: &Context,
+        inputs: &mut [Operand<T>],
+        outputs: &mut [Output<T>],
+    ) -> Result<()> {
         let cache = self.cache::<T>();
-        let first = cache.first.get().filter(|first| first.takes(inputs));
-        if let (Some(first), true) = (first, self.has_plain_shapes) {
-            return call::run(cx, self, first, inputs, outputs);
+        if self.has_plain_shapes
+            && let Some(known) = cache.first.iter().map_while(OnceLock::get).find(|known| known.takes(inputs))
+        {
+            return self.run_bound(cx, known, inputs, outputs);
         }
 
         thread_local!(static EXTENTS: Cell<Vec<Extent>> = const { Cell::new(Vec::new()) });
@@ -139,17 +169,36 @@ impl Operator {
             .map_err(|(term, message)| Error::new(message).in_term(term))?;
         let bind = || Binding::new(&self.plan, &extents, inputs);
         let fits = |known: &Binding<T>| known.extents == extents && known.takes(inputs);
-        let first = cache.first.get_or_init(bind);
-        let other = (!fits(first)).then(|| {
-            let mut others = cache.others.lock().unwrap_or_else(PoisonError::into_inner);
-            let binding =
-                others.iter().position(|known| fits(known)).map_or_else(|| bind().into(), |at| others.remove(at));
-            others.truncate(BINDINGS - 1);
-            others.insert(0, binding.clone());
-            binding
-        });
+        if let Some(known) = cache.first.iter().map(|slot| slot.get_or_init(|| bind().into())).find(|known| fits(known))
+        {
+            EXTENTS.set(extents);
+            return self.run_bound(cx, known, inputs, outputs);
+        }
+        let mut others = cache.others.lock().unwrap_or_else(PoisonError::into_inner);
+        let binding = others.iter().position(|known| fits(known)).map_or_else(|| bind().into(), |at| others.remove(at));
+        others.truncate(BINDINGS - 1);
+        others.insert(0, binding.clone());
+        drop(others);
         EXTENTS.set(extents);
-        call::run(cx, self, other.as_deref().unwrap_or(first), inputs, outputs)
+        self.run_bound(cx, &binding, inputs, outputs)
+    }
+
+    fn run_bound<T: Element>(
+        &self,
+        cx: &Context,
+        binding: &Binding<T>,
+        inputs: &mut [Operand<T>],
+        outputs: &mut [Output<T>],
+    ) -> Result<()> {
+        let cache = self.cache();
+        let record = || Tape::record(&cx.settings, &self.plan, binding, &cache.loops).map(Arc::new);
+        if let Some(tape) = binding.tape.get_or_init(record) {
+            cache.tape.get_or_init(|| tape.clone());
+            if tape.run(cx, &mut &mut *inputs, outputs)? {
+                return Ok(());
+            }
+        }
+        call::run(cx, self, binding, inputs, outputs)
     }
 }
 
@@ -164,7 +213,16 @@ impl<T: Element> Binding<T> {
             has_sparse: formats.contains(&Format::Sparse) || graph.nodes.iter().any(|node| may_be_sparse(node.op)),
             steps: bind::schedule(&graph).into_iter().map(|step| (step, OnceLock::new())).collect(),
             graph,
+            tape: OnceLock::new(),
         }
+    }
+
+    pub fn input_shapes(&self) -> impl ExactSizeIterator<Item = (usize, usize)> {
+        self.inputs.iter().map(|input| input.1)
+    }
+
+    pub fn has_sparse_input(&self) -> bool {
+        self.inputs.iter().any(|input| input.0 == Format::Sparse)
     }
 
     #[inline]

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use fusedml_kernel::Fold;
 use fusedml_kernel::bind::{self, Domain, Form, Graph, Home, Kind, Pass, Program, Sparsity, Stage};
 
-use fusedml_kernel::tile::LONG_ROW;
+use fusedml_kernel::tile::{DEPTH, LONG_ROW};
 
 use super::loops::{LoopKernel, Loops};
 use crate::{Element, Settings};
+
+/// From this many additions for each cell, a loop does not wait for the second cache.
+const COSTLY_LOOP: usize = 20;
 
 pub struct Staged<T: Element> {
     pub forms: Vec<Form>,
@@ -23,6 +26,9 @@ pub struct Staged<T: Element> {
     scratch_cells: usize,
     /// The fewest rows with which the primitives run at full speed.
     least_rows: usize,
+    /// Whether a costly loop goes over its widest tiles, and whether a product has much work for each cell that it writes.
+    has_costly_loop: bool,
+    has_deep_product: bool,
 }
 
 impl<T: Element> Staged<T> {
@@ -39,6 +45,8 @@ impl<T: Element> Staged<T> {
             row_cells: in_place.map(|tile| width(tile.domain)).sum::<usize>() + scratch_cells,
             scratch_cells,
             least_rows: 1,
+            has_costly_loop: false,
+            has_deep_product: false,
             program: Program::default(),
         };
         program.stages.iter().for_each(|stage| staged.add(graph, pass, &program, stage));
@@ -64,6 +72,8 @@ impl<T: Element> Staged<T> {
                 let code = &program.loops[index].0;
                 let folds = code.outputs.iter().filter_map(|output| output.1);
                 stage.totals.iter().zip(folds).for_each(|(total, fold)| self.totals[total.0] = Some((fold, 0)));
+                let widest = program.tiles.iter().map(|tile| width(tile.domain)).max();
+                self.has_costly_loop |= code.cost() >= COSTLY_LOOP && Some(width(output)) == widest;
                 (output, code.cost(), 1)
             }
             Kind::Product(leaf) => match (input(0), output, self.forms[leaf], graph[pass.leaves[leaf]]) {
@@ -71,7 +81,10 @@ impl<T: Element> Staged<T> {
                 (from @ Domain::Stored(_), _, _, b) => (from, 24 + 3 * b.cols, 1),
                 (_, to @ Domain::Stored(_), _, b) => (to, 24 + 3 * b.rows, 1),
                 (from, _, _, b) if b.cols == 1 => (from, 2, lanes),
-                (from, _, _, b) => (from, b.cols.next_multiple_of(lanes) / 2, rows_for(b.cells())),
+                (from, _, _, b) => {
+                    self.has_deep_product |= b.rows >= DEPTH;
+                    (from, b.cols.next_multiple_of(lanes) / 2, rows_for(b.cells()))
+                }
             },
             Kind::Cross { .. } => {
                 let cells = graph[pass.results[stage.totals[0].0]].cells();
@@ -79,7 +92,10 @@ impl<T: Element> Staged<T> {
                 match (input(0), input(1)) {
                     (from @ Domain::Stored(_), across) => (from, 24 + 4 * width(across), 1),
                     (Domain::Dense(1), across) => (across, 2, lanes),
-                    (from, across) => (across, width(from) / 2 + 1, rows_for(cells)),
+                    (from, across) => {
+                        self.has_deep_product |= width(from).min(width(across)) >= DEPTH;
+                        (across, width(from) / 2 + 1, rows_for(cells))
+                    }
                 }
             }
             Kind::FoldColumns(fold) => {
@@ -106,12 +122,19 @@ impl<T: Element> Staged<T> {
         // Sparse tiles are bounded by their stored cells, and gain more from length than from the first cache.
         let is_sparse = self.costs.iter().any(|cost| matches!(cost.0, Domain::Stored(_)));
         let (cells, scratch) = (settings.tile_cells * if is_sparse { 32 } else { 1 }, self.scratch_cells.max(1));
-        // Scratch memory stays in the second cache, unless a product would then have too few rows for its registers.
-        let most = (24 * settings.tile_cells / scratch).max(if self.least_rows > 16 {
-            (1024 * settings.tile_cells / scratch).min(24)
+        // Scratch memory stays in the second cache, unless a product would then have too few rows for its registers, or
+        // would wait for its other operand.
+        let for_products = if self.has_deep_product {
+            240
+        } else if self.least_rows > 16 {
+            24
         } else {
             1
-        });
+        };
+        let most =
+            (24 * settings.tile_cells / scratch).max((1024 * settings.tile_cells / scratch).min(for_products)).max(1);
+        // A costly loop loses more from starting and draining than from leaving the first cache.
+        let cells = if self.has_costly_loop { cells * 4 } else { cells };
         let rows = (cells / 2 / self.row_cells.max(1)).max(self.least_rows.min(most).min(cells)).max(1);
         if rows > 8 { rows / 8 * 8 } else { rows }
     }

@@ -3,9 +3,10 @@
 use fusedml_kernel::Fold;
 use fusedml_kernel::bind::{Domain, Kind, Op, Sequence, Stage, TileId};
 use fusedml_kernel::simd::Ahead;
-use fusedml_kernel::tile::{SparseRows, Strided};
+use fusedml_kernel::tile::SparseRows;
 
 use super::absent::{self, Poison};
+use super::dense;
 use super::feeder::Feeder;
 use super::leaf::Leaf;
 use super::right::Right;
@@ -37,19 +38,7 @@ impl<T: Element> Feeder<'_, T> {
                 }
                 special.iter().for_each(|special| absent::spoil_product(out, pattern, b, special));
             }
-            (None, None) if cols == 1 => (self.run.dot_rows)(out, a, b, ahead),
-            (None, None) if self.sweep.pass.rows == 1 => {
-                out.fill(T::ZERO);
-                (self.run.weigh_columns)(out, b, a, ahead);
-            }
-            (None, None) => (self.run.product)(
-                out,
-                cols,
-                self.matrix(from),
-                Strided::row_major(b, self.width(from), cols),
-                false,
-                ahead,
-            ),
+            (None, None) => dense::product(out, a, b, [self.rows.len(), self.width(from), cols], ahead),
         }
     }
 
@@ -82,42 +71,32 @@ impl<T: Element> Feeder<'_, T> {
         }
     }
 
-    pub fn cross(&mut self, stage: &Stage, symmetric: bool, mut ahead: Ahead) {
+    pub fn cross(&mut self, stage: &Stage, symmetric: bool, ahead: Ahead) {
         let (first, second, rows, run) = (stage.inputs[0], stage.inputs[1], self.rows.len(), self.run);
-        let (a, b, cols, pattern) = (self.read(first), self.read(second), self.width(second), self.pattern(first));
-        let (left, right) = (pattern.is_none().then(|| self.matrix(first).transposed()), self.matrix(second));
-        let skip_zeros = self.sweep.cx.settings.skip_zeros;
+        let (a, b, pattern) = (self.read(first), self.read(second), self.pattern(first));
+        let (sizes @ [.., cols], skip_zeros) =
+            ([self.width(first), rows, self.width(second)], self.sweep.cx.settings.skip_zeros);
         let total = self.total(stage.totals[0].0);
-        match (pattern, left) {
-            (Some(pattern), _) => {
-                (run.sparse_cross)(&mut total.cells, pattern, a, b);
-                if !skip_zeros && !(run.range)(b).is_finite() {
-                    total.poison.get_or_insert_with(|| Poison::new(total.cells.len(), cols).into()).add(pattern, b);
-                }
+        if let Some(pattern) = pattern {
+            (run.sparse_cross)(&mut total.cells, pattern, a, b);
+            if !skip_zeros && !(run.range)(b).is_finite() {
+                total.poison.get_or_insert_with(|| Poison::new(total.cells.len(), cols).into()).add(pattern, b);
             }
-            (_, Some(left)) if symmetric && cols > 1 => {
-                let band = if cols <= 96 { 8 } else { 48 };
-                let share = ahead.bytes.div_ceil(cols.div_ceil(band));
-                for first in (0..cols).step_by(band) {
-                    let (left, right) = (left.row_range(first..cols.min(first + band)), right.col_range(first..cols));
-                    (run.product)(&mut total.cells[first * cols + first..], cols, left, right, true, ahead.take(share));
-                }
-            }
-            (_, Some(left)) if a.len() != rows => (run.product)(&mut total.cells, cols, left, right, true, ahead),
-            _ => (run.weigh_columns)(&mut total.cells, b, a, ahead),
+        } else {
+            dense::cross(&mut total.cells, a, b, sizes, symmetric, ahead);
         }
         total.count_rows(rows);
     }
 
     pub fn fold_columns(&mut self, stage: &Stage, fold: Fold, ahead: Ahead) {
-        let (x, pattern, rows, run) =
-            (self.read(stage.inputs[0]), self.pattern(stage.inputs[0]), self.rows.len(), self.run);
+        let (x, pattern, rows) = (self.read(stage.inputs[0]), self.pattern(stage.inputs[0]), self.rows.len());
+        let factors = stage.inputs.get(1).map(|&tile| self.read(tile));
         let total = self.total(stage.totals[0].0);
         let totals = &mut *total.cells;
         match pattern.map(|pattern| pattern.columns.iter().map(|&col| col as usize).zip(x)) {
             Some(cells) if fold == Fold::Sum => cells.for_each(|(col, &x)| totals[col] += x),
             Some(cells) => cells.for_each(|(col, &x)| totals[col] = fold.apply(totals[col], x)),
-            None => (run.fold_columns)(fold, totals, x, ahead),
+            None => dense::fold_columns(fold, totals, x, factors, ahead),
         }
         total.count_rows(rows);
     }
@@ -125,7 +104,7 @@ impl<T: Element> Feeder<'_, T> {
     pub fn fold_rows(&mut self, stage: &Stage, fold: Fold, ahead: Ahead) {
         let (x, out) = (self.read(stage.inputs[0]), self.write(stage.outputs[0]));
         let Domain::Stored(driver) = self.sweep.staged.program.tiles[stage.inputs[0]].domain else {
-            return (self.run.fold_rows)(fold, out, x, ahead);
+            return dense::fold_rows(fold, out, x, stage.inputs.get(1).map(|&tile| self.read(tile)), ahead);
         };
         let (pattern, cols) = (self.sweep.drivers[driver].rows(self.rows.clone()), self.sweep.drivers[driver].cols());
         (self.run.fold_stored)(fold, out, pattern.offsets, x);
@@ -172,13 +151,7 @@ impl<T: Element> Feeder<'_, T> {
                 let start = sweep.leaves[first].first() as usize - 1;
                 (self.run.copy)(out, self.matrix(stage.inputs[0]).col_range(start..start + cols));
             }
-            (Kind::Cbind, _) => {
-                let (left, right, split) = (input(0), input(1), self.width(stage.inputs[0]));
-                for (row, out) in out.chunks_mut(cols).enumerate() {
-                    out[..split].copy_from_slice(&left[row * split..][..split]);
-                    out[split..].copy_from_slice(&right[row * (cols - split)..][..cols - split]);
-                }
-            }
+            (Kind::Cbind, _) => dense::cbind(out, input(0), input(1), [self.width(stage.inputs[0]), cols]),
             (Kind::Seq(id), _) if let Op::Seq(from, to, step, _) = sweep.graph[id].op => {
                 let number = |id| sweep.leaves[sweep.pass.leaves.partition_point(|&leaf| leaf < id)].first();
                 let sequence = Sequence::new(number(from), number(to), step.map(number)).expect("it has been measured");

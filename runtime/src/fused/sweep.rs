@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use fusedml_kernel::Fold;
 use fusedml_kernel::bind::{Domain, Graph, Home, Kind, Pass};
-use fusedml_kernel::tile::{Strided, primitives};
+use fusedml_kernel::tile::Strided;
 use smallvec::SmallVec;
 
 use super::feeder::{self, Targets};
@@ -15,9 +15,9 @@ use super::proof::Driver;
 use super::right::Right;
 use super::staged::Staged;
 use super::totals::Total;
-use super::{Output, loops, prefetch, sparse};
+use super::{Output, dense, loops, prefetch, sparse};
 use crate::matrix::Buffer;
-use crate::{Context, Csr, Dense, Element, Matrix, Result, parallel};
+use crate::{Context, Csr, Dense, Element, Matrix, Result, Settings, parallel};
 
 const MOST_BLOCKS: usize = 128;
 /// Vector additions that take as long as one of the cell operations that [`parallel`] counts.
@@ -110,7 +110,7 @@ impl<'a, T: Element> Sweep<'a, T> {
     }
 
     fn block_count(&self, work: usize) -> usize {
-        if work / ADDITIONS_PER_OPERATION < self.cx.settings.parallel_work {
+        if !is_worth_sharing(&self.cx.settings, work) {
             return 1;
         }
         let for_work = work / ADDITIONS_PER_OPERATION / (self.cx.settings.parallel_work / 2).max(1);
@@ -212,7 +212,10 @@ impl<'a, T: Element> Sweep<'a, T> {
             with_zeros.for_each(|(cell, _)| *cell = fold.apply(*cell, T::ZERO));
         }
         Ok(Output::Dense(match kind {
-            Kind::Cross { symmetric: true, .. } => Dense::new(rows, cols, mirrored(cells, cols)),
+            Kind::Cross { symmetric: true, .. } => {
+                dense::mirror(&mut cells, cols);
+                Dense::new(rows, cols, cells)
+            }
             Kind::Cross { transposed: true, .. } if rows > 1 && cols > 1 => {
                 Leaf::Dense(Strided::row_major(&cells, cols, rows).transposed()).to_dense(self.cx)?
             }
@@ -221,27 +224,15 @@ impl<'a, T: Element> Sweep<'a, T> {
     }
 }
 
+/// Whether this many additions repay another thread.
+#[inline]
+pub fn is_worth_sharing(settings: &Settings, work: usize) -> bool {
+    work / ADDITIONS_PER_OPERATION >= settings.parallel_work
+}
+
 fn merge<T: Element>(mut first: Partial<T>, next: Partial<T>) -> Partial<T> {
     first.iter_mut().zip(next).for_each(|(total, next)| total.merge(next));
     first
-}
-
-/// Copies the upper triangle of a square over the lower, in bands that stay in the cache.
-fn mirrored<T: Element>(mut cells: Buffer<T>, size: usize) -> Buffer<T> {
-    const BAND: usize = 16;
-    let mut band = Vec::new();
-    for first in (0..size).step_by(BAND) {
-        let end = size.min(first + BAND);
-        band.resize((end - first) * end, T::ZERO);
-        (primitives().copy)(
-            &mut band,
-            Strided::row_major(&cells, size, size).row_range(0..end).col_range(first..end).transposed(),
-        );
-        (first..end)
-            .zip(band.chunks(end))
-            .for_each(|(row, column)| cells[row * size..][..row].copy_from_slice(&column[..row]));
-    }
-    cells
 }
 
 #[cfg(test)]

@@ -95,7 +95,7 @@ impl<'a, 'o, T: Element> Values<'a, 'o, T> {
             _ if self.read().position(id).is_some() => return Ok(()),
             (Op::Input(index), _) if let Some(x) = self.inputs[index].matrix() => Output::Matrix(x.clone()),
             (_, Leaf::Scalar(x)) => Output::Scalar(x),
-            (_, Leaf::Sparse(x)) => Output::Matrix(Matrix::from(sparse::join(&[(x, 0..x.cols)])?).compact(cx)?),
+            (_, x @ Leaf::Sparse(_)) => Output::Matrix(x.to_matrix(cx)?.compact(cx)?),
             (_, dense) => Output::Dense(dense.to_dense(cx)?),
         };
         self.store(id, value);

@@ -1,12 +1,10 @@
 //! The matrix type of functions that Rust calls.
 
-use ndarray::ArrayViewMut2;
-
 use super::Float;
 use crate::builtins::index;
-use crate::fused::{Operand, Output};
-use crate::matrix::{CsrBuilder, CsrView, DenseView, View};
-use crate::{Csr, Dense, Element, Error, Matrix, Result, Value, bail};
+use crate::fused::{Leaf, Operand, Operands, Output};
+use crate::matrix::{DenseView, View};
+use crate::{Context, Dense, Error, Matrix, Result, Value, bail};
 
 /// A matrix that may still be the caller's array. Fused passes read it in place; a builtin gets a copy.
 #[derive(Clone, Debug)]
@@ -46,12 +44,12 @@ impl<T: Float> Clone for Cells<'_, T> {
 
 impl<'a, T: Float> CowMatrix<'a, T> {
     #[inline]
-    fn new(cells: Cells<'a, T>) -> Self {
+    const fn new(cells: Cells<'a, T>) -> Self {
         Self { cells, unoriented: false }
     }
 
     #[inline]
-    pub fn number(x: f64) -> Self {
+    pub const fn number(x: f64) -> Self {
         Self::new(Cells::Number(x))
     }
 
@@ -70,6 +68,27 @@ impl<'a, T: Float> CowMatrix<'a, T> {
         Self::new(Cells::Owned(x))
     }
 
+    /// A result, which leaves a scalar behind.
+    #[inline(always)]
+    pub(crate) fn taken_from(output: &mut Output<T>, unoriented: bool) -> Self {
+        let cells = match std::mem::take(output) {
+            Output::Scalar(x) => Cells::Number(x),
+            Output::Dense(x) if x.rows() * x.cols() <= SMALL_CELLS => Cells::Small(x),
+            matrix => Cells::Owned(matrix.into_matrix()),
+        };
+        Self { cells, unoriented }
+    }
+
+    fn peek_own(&self) -> Option<Leaf<'_, T>> {
+        match &self.cells {
+            Cells::Number(x) => Some(Leaf::Scalar(*x)),
+            Cells::Shared(x) if !x.is_sparse() => Some(Leaf::from(*x)),
+            Cells::Owned(x) if !x.is_sparse() => Some(x.into()),
+            Cells::Small(x) => Some(x.into()),
+            _ => None,
+        }
+    }
+
     /// The same cells, borrowed.
     #[inline]
     pub fn lend(&self) -> CowMatrix<'_, T> {
@@ -81,7 +100,7 @@ impl<'a, T: Float> CowMatrix<'a, T> {
         CowMatrix { cells, unoriented: self.unoriented }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn shape(&self) -> (usize, usize) {
         match &self.cells {
             Cells::Number(_) => (1, 1),
@@ -142,19 +161,17 @@ impl<'a, T: Float> CowMatrix<'a, T> {
     }
 
     /// Copies the cells only if they are a view.
-    #[inline]
     pub fn into_matrix(self) -> Result<Matrix<T>> {
         match self.into_operand()? {
             Operand::Scalar(x) => Ok(Matrix::cell(T::from_f64(x))),
             Operand::Matrix(x) => Ok(x.clone()),
             Operand::Owned(x) => Ok(x),
-            Operand::View(View::Dense(x)) => Ok(copy_dense(x)?.into()),
-            Operand::View(View::Sparse(x)) => Ok(copy_sparse(x)?.into()),
+            Operand::View(x) => Leaf::from(&x).to_matrix(Context::shared()),
         }
     }
 
     /// Copies the cells only if they are borrowed, shared or sparse.
-    #[inline]
+    #[inline(always)]
     pub fn into_dense(self) -> Result<Dense<T>> {
         if let Cells::Small(x) = self.cells { Ok(x) } else { self.into_matrix()?.into_dense() }
     }
@@ -172,18 +189,25 @@ impl<'a, T: Float> CowMatrix<'a, T> {
     }
 
     /// The value of a 1 x 1 matrix.
-    #[inline]
+    #[inline(always)]
     pub fn into_number(self) -> Result<f64> {
-        match (&self.cells, self.shape()) {
-            (Cells::Number(x), _) => Ok(*x),
-            (_, (1, 1)) => self.get_cell(1, 1),
-            (_, (rows, cols)) => bail!("expected a number, found a {rows} x {cols} matrix"),
+        if let Cells::Number(x) = self.cells {
+            std::mem::forget(self);
+            return Ok(x);
+        }
+        self.into_cell()
+    }
+
+    fn into_cell(self) -> Result<f64> {
+        match self.shape() {
+            (1, 1) => self.get_cell(1, 1),
+            (rows, cols) => bail!("expected a number, found a {rows} x {cols} matrix"),
         }
     }
 
     /// Checks the extents that an annotation promised the planner. Where it promises one row, a one-dimensional
     /// input is that row.
-    #[inline]
+    #[inline(always)]
     pub fn annotated(mut self, name: &str, rows: Option<usize>, cols: Option<usize>) -> Result<Self> {
         if let (Cells::View(View::Dense(x)), true, Some(1)) = (&mut self.cells, self.unoriented, rows) {
             x.0 = x.0.reversed_axes();
@@ -216,14 +240,24 @@ impl<T: Float> From<Matrix> for CowMatrix<'_, T> {
     }
 }
 
-impl<T: Float> From<Output<T>> for CowMatrix<'_, T> {
-    #[inline]
-    fn from(x: Output<T>) -> Self {
-        match x {
-            Output::Scalar(x) => Self::number(x),
-            Output::Dense(x) if x.values().len() <= SMALL_CELLS => Self::new(Cells::Small(x)),
-            matrix => Self::owned(matrix.into_matrix()),
+impl<T: Float, const N: usize> Operands<T> for [CowMatrix<'_, T>; N] {
+    #[inline(always)]
+    fn count(&self) -> usize {
+        N
+    }
+
+    #[inline(always)]
+    fn peek(&self, index: usize) -> Option<Leaf<'_, T>> {
+        match &self[index].cells {
+            Cells::View(x) => Some(x.into()),
+            _ => self[index].peek_own(),
         }
+    }
+
+    fn take_unshared(&mut self, index: usize) -> Option<Matrix<T>> {
+        let cells = &mut self[index].cells;
+        let is_unshared = matches!(cells, Cells::Owned(x) if !x.is_shared());
+        if is_unshared && let Cells::Owned(x) = std::mem::replace(cells, Cells::Number(0.0)) { Some(x) } else { None }
     }
 }
 
@@ -237,20 +271,4 @@ impl<T: Float> TryFrom<&Value> for CowMatrix<'_, T> {
             _ => Ok(x.matrix()?.clone().into()),
         }
     }
-}
-
-pub(super) fn copy_dense<T: Element>(x: DenseView<T>) -> Result<Dense<T>> {
-    let mut copy = Dense::for_overwrite(x.0.nrows(), x.0.ncols())?;
-    ArrayViewMut2::from_shape(x.0.dim(), copy.values_mut()).expect("the buffer has this shape").assign(&x.0);
-    Ok(copy)
-}
-
-pub(super) fn copy_sparse<T: Element>(x: CsrView<T>) -> Result<Csr<T>> {
-    let mut builder = CsrBuilder::new(x.rows(), x.cols())?;
-    builder.reserve(x.nonzeros())?;
-    for (columns, values) in (0..x.rows()).map(|row| x.row(row)) {
-        columns.iter().zip(values).for_each(|(&col, &value)| builder.push(col as usize, value));
-        builder.end_row();
-    }
-    Ok(builder.finish())
 }

@@ -1,7 +1,8 @@
 //! The element types of a caller's arrays.
 
+use crate::fused::Leaf;
 use crate::matrix::{Buffer, Csr, Dense};
-use crate::{Element, Matrix, Result, Storage};
+use crate::{Context, Element, Matrix, Result, Storage};
 
 /// `f64` or `f32`. Fused passes work in this type, and builtins in `f64`.
 pub trait Float: Element {
@@ -38,7 +39,7 @@ fn convert<From: Element, To: Element>(x: Matrix<From>) -> Result<Matrix<To>> {
         Storage::Sparse(x) => {
             // A tiny value may round to a zero, which a `Csr` does not store.
             let converted = Csr::new(x.pattern().clone(), cast(x.values())?);
-            super::cow::copy_sparse(converted.view())?.into()
+            Leaf::Sparse(converted.view()).to_matrix(Context::shared())?
         }
     })
 }

@@ -38,7 +38,7 @@ impl<T: Float, A: Input<T>> Input<T> for Row<A> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn vector<T: Float>(x: ArrayView1<T>) -> CowMatrix<T> {
     let mut column = CowMatrix::view(View::Dense(DenseView(x.insert_axis(Axis(1)))));
     column.unoriented = x.len() != 1;
@@ -49,7 +49,7 @@ fn vector<T: Float>(x: ArrayView1<T>) -> CowMatrix<T> {
 macro_rules! inputs {
     ($([$($generics:tt)*] $ty:ty: |$x:ident| $bind:expr,)*) => {$(
         impl<T: Float, $($generics)*> Input<T> for $ty {
-            #[inline]
+            #[inline(always)]
             fn bind(&self) -> Result<CowMatrix<'_, T>> {
                 let $x = self;
                 $bind

@@ -22,20 +22,22 @@ impl<T: Float> FromDml<T> for Matrix<T> {
 }
 
 impl<T: Float> FromDml<T> for Array2<T> {
-    #[inline]
+    #[inline(always)]
     fn from_dml(x: CowMatrix<T>) -> Result<Self> {
-        let shape = x.shape();
-        match array(x.into_dense()?.into_buffer()).into_shape_with_order(shape) {
-            Ok(array) => Ok(array),
-            Err(_) => bail!("ndarray cannot hold a {} x {} matrix", shape.0, shape.1),
-        }
+        let x = x.into_dense()?;
+        let shape = (x.rows(), x.cols());
+        let array = match x.into_buffer().into_parts() {
+            (cells, 0) => Array2::from_shape_vec(shape, cells),
+            parts => array(parts).into_shape_with_order(shape),
+        };
+        array.or_else(|_| bail!("ndarray cannot hold a {} x {} matrix", shape.0, shape.1))
     }
 }
 
 impl<T: Float> FromDml<T> for Array1<T> {
-    #[inline]
+    #[inline(always)]
     fn from_dml(x: CowMatrix<T>) -> Result<Self> {
-        vector(x).map(array)
+        Ok(array(vector(x)?.into_parts()))
     }
 }
 
@@ -45,7 +47,7 @@ impl<T: Float> FromDml<T> for Vec<T> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn vector<T: Float>(x: CowMatrix<T>) -> Result<Buffer<T>> {
     match x.shape() {
         (1, _) | (_, 1) => Ok(x.into_dense()?.into_buffer()),
@@ -53,9 +55,8 @@ fn vector<T: Float>(x: CowMatrix<T>) -> Result<Buffer<T>> {
     }
 }
 
-#[inline]
-fn array<T: Float>(cells: Buffer<T>) -> Array1<T> {
-    let (cells, start) = cells.into_parts();
+#[inline(always)]
+fn array<T: Float>((cells, start): (Vec<T>, usize)) -> Array1<T> {
     let mut array = Array1::from_vec(cells);
     if start > 0 {
         array.slice_axis_inplace(Axis(0), Slice::from(start..));

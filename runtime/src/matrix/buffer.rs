@@ -10,7 +10,7 @@ use crate::Result;
 
 const CACHE_LINE: usize = 64;
 /// Below this size, padding for alignment would cost more than it saves.
-const ALIGNED_BYTES: usize = 512;
+const ALIGNED_BYTES: usize = 1024;
 const POOLED_BUFFERS: usize = 16;
 
 /// Freed buffers with their sizes in bytes, oldest first. Reuse spares the page faults of fresh memory.
@@ -75,8 +75,26 @@ impl<T: Element> Buffer<T> {
         };
         let start = vec.as_ptr().align_offset(CACHE_LINE).min(padding);
         vec.truncate(start + len);
+        Ok(Self::from_room(vec, start))
+    }
+
+    /// A `Vec` with spare room for `len` cells, for a caller that has checked the limit and then writes them in place.
+    #[inline(always)]
+    pub(crate) fn room(len: usize) -> Vec<T> {
+        if len < ALIGNED_BYTES / size_of::<T>() {
+            return Vec::with_capacity(len);
+        }
+        let padding = CACHE_LINE / size_of::<T>();
+        let mut vec = take_pooled::<T>(len + padding).unwrap_or_else(|| Vec::with_capacity(len + padding));
+        vec.resize(vec.as_ptr().align_offset(CACHE_LINE).min(padding), T::ZERO);
+        vec
+    }
+
+    /// The cells that were added to a [room](Self::room) of length `start`.
+    #[inline(always)]
+    pub(super) fn from_room(vec: Vec<T>, start: usize) -> Self {
         memory::note_taken(vec.capacity() * size_of::<T>());
-        Ok(Self { vec, start, recycled: true, mapped: None })
+        Self { vec, start, recycled: true, mapped: None }
     }
 
     /// Appends in amortised constant time per cell.
@@ -110,12 +128,15 @@ impl<T: Element> Buffer<T> {
     }
 
     /// The `Vec`, and the position in it where the cells start.
+    #[inline(always)]
     pub fn into_parts(mut self) -> (Vec<T>, usize) {
         if self.mapped.is_some() {
             return (self.to_vec(), 0);
         }
         memory::note_freed(self.vec.capacity() * size_of::<T>());
-        (std::mem::take(&mut self.vec), self.start)
+        let parts = (std::mem::take(&mut self.vec), self.start);
+        std::mem::forget(self);
+        parts
     }
 
     pub fn into_vec(self) -> Vec<T> {

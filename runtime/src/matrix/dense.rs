@@ -13,6 +13,7 @@ pub struct Dense<T: Element = f64> {
 impl<T: Element> Dense<T> {
     /// # Panics
     /// Unless there are `rows * cols` values.
+    #[inline]
     pub fn new(rows: usize, cols: usize, values: Buffer<T>) -> Self {
         assert_eq!(rows.checked_mul(cols), Some(values.len()));
         Self { rows, cols, values }
@@ -24,11 +25,18 @@ impl<T: Element> Dense<T> {
         Self::new(rows, cols, values.into())
     }
 
+    /// From a [room](Buffer::room) of length `start`, to which its cells have been added.
+    #[inline(always)]
+    pub(crate) fn in_room(rows: usize, cols: usize, cells: Vec<T>, start: usize) -> Self {
+        Self { rows, cols, values: Buffer::from_room(cells, start) }
+    }
+
     pub fn zeros(rows: usize, cols: usize) -> Result<Self> {
         Ok(Self::new(rows, cols, Buffer::zeros(rows.saturating_mul(cols))?))
     }
 
     /// A matrix of unspecified values, for a caller that writes every one.
+    #[inline]
     pub fn for_overwrite(rows: usize, cols: usize) -> Result<Self> {
         Ok(Self::new(rows, cols, Buffer::for_overwrite(rows.saturating_mul(cols))?))
     }
@@ -71,6 +79,7 @@ impl<T: Element> Dense<T> {
         &self.values
     }
 
+    #[inline]
     pub fn into_buffer(self) -> Buffer<T> {
         self.values
     }

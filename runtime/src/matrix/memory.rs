@@ -44,6 +44,7 @@ pub fn check(count: usize, size: usize) -> Result<()> {
 }
 
 /// As [`check`], but a large request must leave a fifth of the limit for the working memory of builtins.
+#[inline]
 pub fn check_with_reserve(count: usize, size: usize) -> Result<()> {
     let is_large = count.saturating_mul(size) >= COUNTED_BYTES && count > limit() / 64 / size;
     check(if is_large { count.saturating_add(limit() / 5 / size) } else { count }, size)

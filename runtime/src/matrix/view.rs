@@ -25,6 +25,7 @@ pub struct CsrView<'a, T> {
 }
 
 impl<T: Element> View<'_, T> {
+    #[inline]
     pub fn shape(&self) -> (usize, usize) {
         match self {
             Self::Dense(x) => x.0.dim(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fusedml_codegen::schedule::{Dynamic, Ty};
 use fusedml_runtime::flow::Counter;
-use fusedml_runtime::fused::{Operand, Operator, Output};
+use fusedml_runtime::fused::{Leaf, Operand, Operands, Operator, Output};
 use fusedml_runtime::{Context, Frame, List, Matrix, Result, Scalar, Value, dynamic};
 use smallvec::SmallVec;
 
@@ -121,6 +121,47 @@ impl Registers {
 
     #[inline]
     fn fused(&mut self, cx: &Context, operator: &Operator, task: &Task, outputs: &mut Vec<Output>) -> Result<()> {
+        if outputs.len() < task.results.len() {
+            outputs.resize_with(task.results.len(), Output::default);
+        }
+        let outputs = &mut outputs[..task.results.len()];
+        if operator.rerun(cx, &mut Arguments { registers: self, sources: &task.args }, outputs)? {
+            for source in &task.args {
+                if let Source::Move(reg) = *source {
+                    self.clear(reg);
+                }
+            }
+        } else {
+            self.run_on_operands(cx, operator, task, outputs)?;
+        }
+        for (&Target { ty, reg }, output) in task.results.iter().zip(outputs) {
+            if ty == Ty::Double {
+                self.numbers[reg as usize] = output.take_scalar().to_bits();
+            } else {
+                let x = output.take_matrix();
+                self.clear(reg);
+                // With no old value to drop, the new one is written in place.
+                std::mem::forget(std::mem::replace(&mut self.values[reg as usize], Value::Matrix(x)));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn clear(&mut self, reg: Reg) {
+        if !matches!(self.values[reg as usize], Value::Null) {
+            self.values[reg as usize] = Value::Null;
+        }
+    }
+
+    #[inline(never)]
+    fn run_on_operands(
+        &mut self,
+        cx: &Context,
+        operator: &Operator,
+        task: &Task,
+        outputs: &mut [Output],
+    ) -> Result<()> {
         let mut operands = SmallVec::<[Operand; 8]>::new();
         // Moves come first, since nothing can leave the registers once one of them is borrowed.
         for source in &task.args {
@@ -135,16 +176,43 @@ impl Registers {
                 *operand = dynamic::operand(&self.values[reg as usize])?;
             }
         }
-        outputs.resize_with(task.results.len(), Output::default);
-        operator.run(cx, &mut operands, outputs)?;
-        drop(operands);
-        for (target, output) in task.results.iter().zip(outputs) {
-            match target.ty {
-                Ty::Double => self.numbers[target.reg as usize] = take(output).into_scalar().to_bits(),
-                _ => self.values[target.reg as usize] = take(output).into_matrix().into(),
-            }
+        operator.run(cx, &mut operands, outputs)
+    }
+}
+
+/// The operands of a fused task, in their registers.
+struct Arguments<'a> {
+    registers: &'a mut Registers,
+    sources: &'a [Source],
+}
+
+impl Operands<f64> for Arguments<'_> {
+    #[inline]
+    fn count(&self) -> usize {
+        self.sources.len()
+    }
+
+    #[inline(always)]
+    fn peek(&self, index: usize) -> Option<Leaf<'_, f64>> {
+        let value = match self.sources[index] {
+            Source::Bool(reg) | Source::Double(reg) => return Some(Leaf::Scalar(self.registers.double(reg))),
+            Source::Int(reg) => return Some(Leaf::Scalar(self.registers.int(reg) as f64)),
+            Source::Clone(reg) | Source::Move(reg) => &self.registers.values[reg as usize],
+            Source::Const(ref value) => value,
+        };
+        match *value {
+            Value::Matrix(ref x) if !x.is_sparse() => Some(x.into()),
+            Value::Scalar(Scalar::Double(x)) => Some(Leaf::Scalar(x)),
+            Value::Scalar(Scalar::Int(x)) => Some(Leaf::Scalar(x as f64)),
+            _ => None,
         }
-        Ok(())
+    }
+
+    fn take_unshared(&mut self, index: usize) -> Option<Matrix> {
+        let Source::Move(reg) = self.sources[index] else { return None };
+        let value = &mut self.registers.values[reg as usize];
+        let is_unshared = matches!(value, Value::Matrix(x) if !x.is_shared());
+        if is_unshared && let Value::Matrix(x) = take(value) { Some(x) } else { None }
     }
 }
 

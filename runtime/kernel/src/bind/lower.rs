@@ -10,6 +10,10 @@ use crate::{Axis, BinaryOp, CellLoop, Fold};
 
 /// A longer loop spills its registers and slows rustc.
 const LONGEST_LOOP: usize = 96;
+/// The latency of a chain of operators, in units of their costs, beyond which the CPU no longer overlaps enough
+/// vectors: five sigmoids in one loop take almost three times as long as in five. Shorter pieces are not worth a loop.
+const LONGEST_CHAIN: u32 = 30;
+const SHORTEST_CHAIN: u32 = 12;
 /// From this width a loop goes row by row, and so reads broadcast and sliced operands in place. Narrower rows would
 /// waste too much of their last vector, so those operands are copied to the shape of the tile.
 const WIDE: usize = 64;
@@ -194,7 +198,7 @@ impl Lowering<'_> {
                 (Kind::Product(self.whole(b)), vec![if samples_dense { self.dense(a) } else { self.native(a) }])
             }
             _ if !is_dense => (Kind::Gather, vec![self.define(id, Domain::Dense(self.graph[id].cols))]),
-            Op::Fold(fold, _, x) => (Kind::FoldRows(fold), vec![self.native(x)]),
+            Op::Fold(fold, _, x) => (Kind::FoldRows(fold), self.folded(fold, x)),
             Op::Columns(x, first) => (Kind::Columns(self.whole(first)), vec![self.dense(x)]),
             Op::Cbind(a, b) => (Kind::Cbind, vec![self.dense(a), self.dense(b)]),
             _ => (Kind::Seq(id), Vec::new()),
@@ -202,12 +206,30 @@ impl Lowering<'_> {
         self.stage(kind, &operands, domain, id)
     }
 
+    /// The inputs of a fold along rows or columns: `x`, or its two factors where that spares a loop.
+    fn folded(&mut self, fold: Fold, x: NodeId) -> Vec<TileId> {
+        let graph = self.graph;
+        let factors = match graph[x].op {
+            Op::Cell(Term::Binary(BinaryOp::Mul, a, b)) => [a, b],
+            Op::Cell(Term::Binary(BinaryOp::Pow, a, two)) if graph[two].op == Op::Literal(Literal(2.0)) => [a, a],
+            _ => [x, x],
+        };
+        let is_in_place = |&id: &NodeId| {
+            graph[id].shape() == graph[x].shape() && self.leaf(id).is_some_and(|leaf| self.forms[leaf] == Form::Packed)
+        };
+        let is_computed = self.leaf(x).is_none() && matches!(self.domain(x), Domain::Dense(_));
+        if fold == Fold::Sum && is_computed && factors.iter().all(is_in_place) {
+            return factors.map(|factor| self.dense(factor)).into();
+        }
+        vec![self.native(x)]
+    }
+
     fn result(&mut self, id: NodeId) -> TileId {
         match self.graph[id].op {
             Op::Fold(fold, axis @ (Axis::All | Axis::Col), x) => {
                 let what = if axis == Axis::All { What::Total(fold) } else { What::Stage(Kind::FoldColumns(fold)) };
-                let operand = self.native(x);
-                self.add(what, &[operand], self.domain(x), id)
+                let operands = if axis == Axis::All { vec![self.native(x)] } else { self.folded(fold, x) };
+                self.add(what, &operands, self.domain(x), id)
             }
             Op::Cross(a, b) => self.cross(id, a, b),
             _ => self.native(id),
@@ -289,10 +311,49 @@ impl<'a> Grouping<'a> {
             let members: Vec<_> = group.iter().map(|member| member.2).collect();
             match defs[members[0]].what {
                 What::Stage(kind) => self.add_primitive(kind, members[0]),
-                _ => members.chunks(LONGEST_LOOP).for_each(|members| self.add_loop(members)),
+                _ => {
+                    let links = self.links(&members);
+                    links.iter().flat_map(|link| link.chunks(LONGEST_LOOP)).for_each(|members| self.add_loop(members));
+                }
             }
         }
         Program { rows, ..self.program }
+    }
+
+    /// Cuts the cell-wise work of one round into loops whose chains of operators are short.
+    fn links(&self, members: &[TileId]) -> Vec<Vec<TileId>> {
+        let position = |id: &TileId| members.binary_search(id).ok();
+        let latency = |id: TileId| match self.defs[id].what {
+            What::Cell(Term::Unary(op, _)) => op.cost(),
+            What::Cell(Term::Binary(BinaryOp::Pow, _, power))
+                if self.defs[power as usize].what == What::Given(Given::Literal(Literal(2.0))) =>
+            {
+                1
+            }
+            What::Cell(Term::Binary(op, ..)) => op.cost(),
+            What::Cell(_) => 1,
+            _ => 0,
+        };
+        let mut depths = vec![0; members.len()];
+        for (at, &id) in members.iter().enumerate() {
+            let operands = self.defs[id].operands.iter().filter_map(position);
+            depths[at] = latency(id) + operands.map(|operand| depths[operand]).max().unwrap_or(0);
+        }
+        // For each member, how many loops follow its own, and the latency from its start to the end of that one.
+        let mut places = vec![(0, 0); members.len()];
+        for (at, &id) in members.iter().enumerate().rev() {
+            let users = self.users[id].iter().flatten().filter_map(position);
+            let (later, after) = users.map(|user| places[user]).max().unwrap_or((0, 0));
+            let is_cut = after + latency(id) > LONGEST_CHAIN && after.min(depths[at]) >= SHORTEST_CHAIN;
+            places[at] = if is_cut { (later + 1, latency(id)) } else { (later, after + latency(id)) };
+        }
+        let mut links = vec![Vec::new(); places.iter().map(|place| place.0 + 1).max().unwrap_or(0)];
+        for (at, &id) in members.iter().enumerate() {
+            let reduced = matches!(self.defs[id].what, What::Total(_)).then(|| position(&self.defs[id].operands[0]));
+            links[places[reduced.flatten().unwrap_or(at)].0].push(id);
+        }
+        links.reverse();
+        links
     }
 
     fn result(&self, id: TileId) -> Option<usize> {

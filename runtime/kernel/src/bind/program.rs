@@ -53,6 +53,7 @@ pub enum Kind {
     /// Copies columns, from the one that this leaf numbers.
     Columns(usize),
     Cbind,
+    /// With a second input, these two sum the products of their inputs' cells.
     FoldRows(Fold),
     FoldColumns(Fold),
     /// The input times this leaf, at the cells of the output's domain.

@@ -176,9 +176,13 @@ pub(super) fn pow<V: Lanes>(x: V, y: V) -> V {
 
     // Whole exponents, and simple fractions of whole numbers, often have exact results, which users expect.
     let quarters = y * V::splat(4.0);
-    let inexact =
-        y.ne(y.floor()) * y.ne(V::splat(0.5)) * x.ne(x.floor()).or(quarters.ne(quarters.floor()) * y.abs().gt(one));
-    let usable = (inexact * y.abs().le(V::splat(32.0)) * product.abs().lt(V::splat(700.0))).equal(one);
+    let is_fraction = y.ne(y.floor()) * y.ne(V::splat(0.5)) * y.abs().le(V::splat(32.0));
+    let is_not_whole = y.gt(zero) * (power - power.round()).abs().gt(power * V::splat(1e-14));
+    let is_irrational = x.ne(x.floor()) + quarters.ne(quarters.floor()) * y.abs().gt(one) + is_not_whole;
+    // Zero and one are common after a clamp or a mask, and need no call.
+    let is_own_power = x.eq(one) + x.eq(zero) * y.gt(zero);
+    let power = is_own_power.select(x.abs(), power);
+    let usable = zero.less(is_fraction * (is_irrational * product.abs().lt(V::splat(700.0)) + is_own_power));
     if V::all(usable) { power } else { V::blend(usable, power, by_lane(x, y, pow_of_one_lane::<V::Element>)) }
 }
 

@@ -2,7 +2,7 @@
 #![allow(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
 
 use super::rows::{fold_each, store_first};
-use super::{for_fold, width_of};
+use super::{Factors, for_fold, width_of};
 use crate::Range;
 use crate::simd::{Ahead, Cache, Element, Fold, Lanes, MAX_WIDTH, Prefetch, Vector};
 
@@ -11,7 +11,7 @@ struct Tile<'a, T> {
     x: &'a [T],
     rows: usize,
     width: usize,
-    weights: Option<&'a [T]>,
+    factors: Factors<&'a [T]>,
 }
 
 impl<T: Element> Tile<'_, T> {
@@ -75,12 +75,14 @@ impl<T: Element> Tile<'_, T> {
     ) {
         for n in 0..N {
             prefetch.tick();
-            // SAFETY: the caller's; and there is a weight for each row.
+            // SAFETY: the caller's; and there is a weight for each row, or a factor for each cell.
             sums[n] = unsafe {
-                let x = load_part::<V>(self.x.as_ptr().add(row * self.width + col + n * V::WIDTH), n + 1 == N, mask);
-                match self.weights {
-                    Some(weights) => x.mul_add(V::broadcast(*weights.get_unchecked(row)), sums[n]),
-                    None => self.fold.combine(sums[n], x),
+                let at = row * self.width + col + n * V::WIDTH;
+                let x = load_part::<V>(self.x.as_ptr().add(at), n + 1 == N, mask);
+                match self.factors {
+                    Factors::Cells(y) => sums[n] + x * load_part(y.as_ptr().add(at), n + 1 == N, mask),
+                    Factors::Weights(weights) => x.mul_add(V::broadcast(*weights.get_unchecked(row)), sums[n]),
+                    Factors::None => self.fold.combine(sums[n], x),
                 }
             };
         }
@@ -97,14 +99,21 @@ pub(super) unsafe fn load_part<V: Lanes>(from: *const V::Element, masked: bool, 
 
 #[inline(always)]
 pub fn weigh_columns<T: Element, V: Lanes<Element = T>>(totals: &mut [T], x: &[T], weights: &[T], ahead: Ahead) {
-    Tile { fold: Fold::Sum, x, rows: weights.len(), width: totals.len(), weights: Some(weights) }
+    Tile { fold: Fold::Sum, x, rows: weights.len(), width: totals.len(), factors: Factors::Weights(weights) }
         .reduce::<V>(totals, ahead);
+}
+
+#[inline(always)]
+pub fn sum_column_products<T: Element, V: Lanes<Element = T>>(totals: &mut [T], x: &[T], y: &[T], ahead: Ahead) {
+    assert_eq!(x.len(), y.len());
+    let (rows, width) = (width_of(x.len(), totals.len()), totals.len());
+    Tile { fold: Fold::Sum, x, rows, width, factors: Factors::Cells(y) }.reduce::<V>(totals, ahead);
 }
 
 #[inline(always)]
 pub fn fold_columns<T: Element, V: Lanes<Element = T>>(fold: Fold, totals: &mut [T], x: &[T], ahead: Ahead) {
     let (rows, width) = (width_of(x.len(), totals.len()), totals.len());
-    for_fold!(fold, |fold| Tile { fold, x, rows, width, weights: None }.reduce::<V>(totals, ahead));
+    for_fold!(fold, |fold| Tile { fold, x, rows, width, factors: Factors::None }.reduce::<V>(totals, ahead));
 }
 
 #[inline(always)]

@@ -1,30 +1,12 @@
 //! Elementary functions on a slice, for builtins that are not plans.
 
-use super::rows::store_first;
 use crate::UnaryOp;
-use crate::simd::{Element, Lanes, Vector};
+use crate::simd::{Ahead, Element, LoopCall, Stream};
 
-#[inline(always)]
-pub fn apply<T: Element, V: Lanes<Element = T>>(op: UnaryOp, cells: &mut [T]) {
-    macro_rules! by_vectors {
-        ($method:ident) => {
-            for group in cells.chunks_mut(V::WIDTH) {
-                let mask = V::first(group.len());
-                // SAFETY: the mask and the count end with the group.
-                unsafe {
-                    let x = V::blend(mask, V::load_masked(group.as_ptr(), mask), V::broadcast(group[0]));
-                    store_first(x.$method(), group.as_mut_ptr(), group.len());
-                }
-            }
-        };
-    }
-    match op {
-        UnaryOp::Sqrt => by_vectors!(sqrt),
-        UnaryOp::Exp => by_vectors!(exp),
-        UnaryOp::Log => by_vectors!(ln),
-        UnaryOp::Sin => by_vectors!(sin),
-        UnaryOp::Cos => by_vectors!(cos),
-        UnaryOp::Tanh => by_vectors!(tanh),
-        _ => cells.iter_mut().for_each(|x| *x = T::from_f64(op.apply(x.to_f64()))),
-    }
+/// Applies the operator to each cell, in place.
+pub fn apply<T: Element>(op: UnaryOp, cells: &mut [T]) {
+    let (len, at) = (cells.len(), cells.as_mut_ptr());
+    let input = Stream { at: at.cast_const(), step: 1, row_step: 0 };
+    // SAFETY: the loop has one input and one output, which may be the same cells.
+    unsafe { op.entry()(&LoopCall { rows: 1, len, inputs: &input, outputs: &at, ahead: Ahead::default() }) };
 }

@@ -8,6 +8,8 @@ use super::rows::store_first;
 use super::width_of;
 use crate::simd::{Cache, Element, Lanes, MAX_WIDTH, Vector, prefetch};
 
+const ROWS_AHEAD: usize = 48;
+
 /// Borrowed dense cells with any strides.
 #[derive(Clone, Copy, Debug)]
 pub struct Strided<'a, T> {
@@ -169,6 +171,12 @@ pub(super) unsafe fn copy_to<T: Element, V: Lanes<Element = T>>(to: *mut T, stri
                         }
                     }
                 }
+            }
+        } else if x.cols == 1 {
+            // Each cell may have a cache line of its own, and the hardware does not foresee such long strides.
+            for row in 0..x.rows {
+                prefetch(x.address(row + ROWS_AHEAD, 0).addr(), Cache::Second);
+                *to.add(row * stride) = *x.address(row, 0);
             }
         } else {
             for row in 0..x.rows {

@@ -26,6 +26,8 @@ macro_rules! primitives {
         /// The primitives for one element, on the active SIMD level.
         pub struct Primitives<T> {
             $($(#[$doc])* pub $name: for<'a> fn($($ty),*) $(-> $result)?,)*
+            /// Applies the operator to each cell, in place.
+            pub apply: fn(UnaryOp, &mut [T]),
             pub evaluator: fn(&CellLoop) -> Evaluator<T>,
         }
 
@@ -44,6 +46,7 @@ macro_rules! primitives {
                         }
                         specialise(Call { $($arg),* })
                     },)*
+                    apply: functions::apply,
                     evaluator: Evaluator::new,
                 }
             }
@@ -58,13 +61,15 @@ primitives! {
     rows::dot_rows(out: &'a mut [T], x: &'a [T], v: &'a [T], ahead: Ahead);
     /// Reduces each row of `x`.
     rows::fold_rows(fold: Fold, out: &'a mut [T], x: &'a [T], ahead: Ahead);
+    /// `out = rowSums(x * y)`.
+    rows::sum_row_products(out: &'a mut [T], x: &'a [T], y: &'a [T], ahead: Ahead);
+    /// `totals += colSums(x * y)`.
+    columns::sum_column_products(totals: &'a mut [T], x: &'a [T], y: &'a [T], ahead: Ahead);
     /// `totals += t(x) %*% weights`.
     columns::weigh_columns(totals: &'a mut [T], x: &'a [T], weights: &'a [T], ahead: Ahead);
     /// Folds each column of `x` into its total.
     columns::fold_columns(fold: Fold, totals: &'a mut [T], x: &'a [T], ahead: Ahead);
     columns::range(x: &'a [T]) -> Range;
-    /// Applies the operator to each cell, in place.
-    functions::apply(op: UnaryOp, cells: &'a mut [T]);
     /// Fills each row of `out` with its cell of `column`.
     layout::spread(out: &'a mut [T], column: &'a [T]);
     /// Copies `x` in row-major order.
@@ -122,6 +127,16 @@ macro_rules! for_fold {
     };
 }
 pub(crate) use for_fold;
+
+/// What a reduction multiplies its cells by.
+#[derive(Clone, Copy)]
+enum Factors<X> {
+    None,
+    /// Those of a matrix product, with fused multiply-add.
+    Weights(X),
+    /// A tile of the same shape. Each product is rounded, as it would be in a cell loop.
+    Cells(X),
+}
 
 /// The width of a tile with these cells and rows.
 #[inline(always)]

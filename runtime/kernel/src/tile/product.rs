@@ -101,7 +101,14 @@ impl<T: Element> Block<'_, T> {
                 if const { $tall <= tallest::<V>($wide) && ($wide <= 2 || $wide <= V::REGISTERS / 5) } {
                     if wide == $wide && self.a.rows <= $tall {
                         // SAFETY: the caller's.
-                        return unsafe { self.multiply::<V, $tall, $wide>(prefetch) };
+                        return unsafe {
+                            // Without mask registers, a mask would push a sum out of its own.
+                            if const { V::REGISTERS < 32 } && self.b.cols == $wide * V::WIDTH {
+                                self.multiply::<V, $tall, $wide, false>(prefetch)
+                            } else {
+                                self.multiply::<V, $tall, $wide, true>(prefetch)
+                            }
+                        };
                     }
                 }
             )*)*};
@@ -111,9 +118,13 @@ impl<T: Element> Block<'_, T> {
     }
 
     /// # Safety
-    /// `out` is valid for the rows of A by the columns of B, which fill more than `WIDE - 1` vectors.
+    /// `out` is valid for the rows of A by the columns of B, which fill more than `WIDE - 1` vectors; all `WIDE`
+    /// unless it is `MASKED`.
     #[inline(always)]
-    unsafe fn multiply<V: Lanes<Element = T>, const TALL: usize, const WIDE: usize>(&self, prefetch: &mut Prefetch) {
+    unsafe fn multiply<V: Lanes<Element = T>, const TALL: usize, const WIDE: usize, const MASKED: bool>(
+        &self,
+        prefetch: &mut Prefetch,
+    ) {
         let Self { out, stride, a, b, add } = *self;
         let last = b.cols - (WIDE - 1) * V::WIDTH;
         let (mask, mut sums, mut rows) = (V::first(last), [[V::splat(0.0); WIDE]; TALL], [a.at; TALL]);
@@ -127,7 +138,7 @@ impl<T: Element> Block<'_, T> {
                 prefetch.tick();
                 let mut across = [V::splat(0.0); WIDE];
                 for n in 0..WIDE {
-                    across[n] = load_part(b.address(k, 0).add(n * V::WIDTH), n + 1 == WIDE, mask);
+                    across[n] = load_part(b.address(k, 0).add(n * V::WIDTH), MASKED && n + 1 == WIDE, mask);
                 }
                 for r in 0..TALL {
                     let factor = V::broadcast(*rows[r].offset(k as isize * a.col_stride));
@@ -140,8 +151,9 @@ impl<T: Element> Block<'_, T> {
                 for n in 0..WIDE {
                     if r < a.rows {
                         let at = out.add(r * stride + n * V::WIDTH);
-                        let sum = if add { sums[r][n] + load_part(at, n + 1 == WIDE, mask) } else { sums[r][n] };
-                        store_first(sum, at, if n + 1 == WIDE { last } else { V::WIDTH });
+                        let sum =
+                            if add { sums[r][n] + load_part(at, MASKED && n + 1 == WIDE, mask) } else { sums[r][n] };
+                        store_first(sum, at, if MASKED && n + 1 == WIDE { last } else { V::WIDTH });
                     }
                 }
             }

@@ -1,7 +1,8 @@
 //! Reductions along rows. One vector's worth of rows is in flight, and they end together in one vector.
 #![allow(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
 
-use super::{for_fold, width_of};
+use super::columns::load_part;
+use super::{Factors, for_fold, width_of};
 use crate::simd::{Ahead, Cache, Element, Fold, Lanes, MAX_WIDTH, Prefetch, Vector};
 
 /// From this width, rows are reduced one at a time, which reads memory in order.
@@ -22,12 +23,13 @@ pub(super) fn fold_each<V: Lanes>(fold: Fold, mut vectors: [V; MAX_WIDTH]) -> V 
 /// Lane `i` is the fold of row `i`, or its dot product with the weights.
 ///
 /// # Safety
-/// The first `V::WIDTH` rows and the weights are valid for `width` cells.
+/// The rows that start at the first `V::WIDTH` offsets, and their factors, are valid for `width` cells.
 #[inline(always)]
 unsafe fn fold_lanes<T: Element, V: Lanes<Element = T>>(
     fold: Fold,
-    rows: [*const T; MAX_WIDTH],
-    weights: Option<*const T>,
+    x: *const T,
+    rows: [usize; MAX_WIDTH],
+    weights: Factors<*const T>,
     width: usize,
     prefetch: &mut Prefetch,
 ) -> V {
@@ -36,14 +38,14 @@ unsafe fn fold_lanes<T: Element, V: Lanes<Element = T>>(
     unsafe {
         while col + V::WIDTH <= width {
             for i in 0..V::WIDTH {
-                totals[i] = step(fold, totals[i], rows[i], weights, col, None, prefetch);
+                totals[i] = step(fold, totals[i], x, rows[i], weights, col, None, prefetch);
             }
             col += V::WIDTH;
         }
         if col < width {
             let mask = V::first(width - col);
             for i in 0..V::WIDTH {
-                totals[i] = step(fold, totals[i], rows[i], weights, col, Some(mask), prefetch);
+                totals[i] = step(fold, totals[i], x, rows[i], weights, col, Some(mask), prefetch);
             }
         }
     }
@@ -55,8 +57,9 @@ unsafe fn fold_lanes<T: Element, V: Lanes<Element = T>>(
 #[inline(always)]
 unsafe fn fold_long<T: Element, V: Lanes<Element = T>>(
     fold: Fold,
-    row: *const T,
-    weights: Option<*const T>,
+    x: *const T,
+    row: usize,
+    weights: Factors<*const T>,
     width: usize,
     prefetch: &mut Prefetch,
 ) -> T {
@@ -65,12 +68,12 @@ unsafe fn fold_long<T: Element, V: Lanes<Element = T>>(
     unsafe {
         while col + 4 * V::WIDTH <= width {
             for total in &mut totals {
-                *total = step(fold, *total, row, weights, col, None, prefetch);
+                *total = step(fold, *total, x, row, weights, col, None, prefetch);
                 col += V::WIDTH;
             }
         }
         while col < width {
-            totals[0] = step(fold, totals[0], row, weights, col, Some(V::first(width - col)), prefetch);
+            totals[0] = step(fold, totals[0], x, row, weights, col, Some(V::first(width - col)), prefetch);
             col += V::WIDTH;
         }
     }
@@ -83,11 +86,13 @@ unsafe fn fold_long<T: Element, V: Lanes<Element = T>>(
 /// # Safety
 /// The row and the weights are valid from `col` for the mask's lanes, or for a whole vector.
 #[inline(always)]
+#[allow(clippy::too_many_arguments)]
 unsafe fn step<V: Lanes>(
     fold: Fold,
     total: V,
-    row: *const V::Element,
-    weights: Option<*const V::Element>,
+    x: *const V::Element,
+    row: usize,
+    weights: Factors<*const V::Element>,
     col: usize,
     mask: Option<V::Mask>,
     prefetch: &mut Prefetch,
@@ -95,13 +100,13 @@ unsafe fn step<V: Lanes>(
     prefetch.tick();
     // SAFETY: the caller's.
     unsafe {
+        let (is_masked, lanes) = (mask.is_some(), mask.unwrap_or(V::first(0)));
+        let cells = load_part::<V>(x.add(row).add(col), is_masked, lanes);
         match (weights, mask) {
-            (Some(weights), None) => V::load(row.add(col)).mul_add(V::load(weights.add(col)), total),
-            (Some(weights), Some(mask)) => {
-                V::load_masked(row.add(col), mask).mul_add(V::load_masked(weights.add(col), mask), total)
-            }
-            (None, None) => fold.combine(total, V::load(row.add(col))),
-            (None, Some(mask)) => V::blend(mask, fold.combine(total, V::load_masked(row.add(col), mask)), total),
+            (Factors::Weights(weights), _) => cells.mul_add(load_part(weights.add(col), is_masked, lanes), total),
+            (Factors::Cells(y), _) => total + cells * load_part(y.add(row).add(col), is_masked, lanes),
+            (Factors::None, None) => fold.combine(total, cells),
+            (Factors::None, Some(mask)) => V::blend(mask, fold.combine(total, cells), total),
         }
     }
 }
@@ -112,27 +117,27 @@ fn reduce<T: Element, V: Lanes<Element = T>>(
     out: &mut [T],
     x: &[T],
     width: usize,
-    v: Option<&[T]>,
+    weights: Factors<*const T>,
     ahead: Ahead,
 ) {
     assert_eq!(x.len(), out.len() * width);
     let mut prefetch = ahead.over(out.len() * width.div_ceil(V::WIDTH), Cache::First);
-    let (mut row, weights) = (0, v.map(<[T]>::as_ptr));
+    let mut row = 0;
     while row < out.len() && width >= LONG_ROW {
         // SAFETY: the row and the weights have `width` cells.
-        out[row] = unsafe { fold_long::<T, V>(fold, x.as_ptr().add(row * width), weights, width, &mut prefetch) };
+        out[row] = unsafe { fold_long::<T, V>(fold, x.as_ptr(), row * width, weights, width, &mut prefetch) };
         row += 1;
     }
     while row < out.len() {
         let count = out.len() - row;
-        let mut rows = [x.as_ptr(); MAX_WIDTH];
+        let mut rows = [0; MAX_WIDTH];
         for i in 0..V::WIDTH {
             // Spare lanes repeat the last row.
-            rows[i] = x.as_ptr().wrapping_add((row + i.min(count - 1)) * width);
+            rows[i] = (row + i.min(count - 1)) * width;
         }
-        // SAFETY: each pointer starts a row of `x`, `v` has `width` cells, and the mask ends with `out`.
+        // SAFETY: each offset starts a row of `x`, the callers have checked the factors, and the mask ends with `out`.
         unsafe {
-            let totals = fold_lanes::<T, V>(fold, rows, weights, width, &mut prefetch);
+            let totals = fold_lanes::<T, V>(fold, x.as_ptr(), rows, weights, width, &mut prefetch);
             store_first(totals, out.as_mut_ptr().add(row), count);
         }
         row += V::WIDTH;
@@ -151,11 +156,17 @@ pub(super) unsafe fn store_first<V: Lanes>(x: V, to: *mut V::Element, count: usi
 
 #[inline(always)]
 pub fn dot_rows<T: Element, V: Lanes<Element = T>>(out: &mut [T], x: &[T], v: &[T], ahead: Ahead) {
-    reduce::<T, V>(Fold::Sum, out, x, v.len(), Some(v), ahead);
+    reduce::<T, V>(Fold::Sum, out, x, v.len(), Factors::Weights(v.as_ptr()), ahead);
+}
+
+#[inline(always)]
+pub fn sum_row_products<T: Element, V: Lanes<Element = T>>(out: &mut [T], x: &[T], y: &[T], ahead: Ahead) {
+    assert_eq!(x.len(), y.len());
+    reduce::<T, V>(Fold::Sum, out, x, width_of(x.len(), out.len()), Factors::Cells(y.as_ptr()), ahead);
 }
 
 #[inline(always)]
 pub fn fold_rows<T: Element, V: Lanes<Element = T>>(fold: Fold, out: &mut [T], x: &[T], ahead: Ahead) {
     let width = width_of(x.len(), out.len());
-    for_fold!(fold, |fold| reduce::<T, V>(fold, out, x, width, None, ahead));
+    for_fold!(fold, |fold| reduce::<T, V>(fold, out, x, width, Factors::None, ahead));
 }

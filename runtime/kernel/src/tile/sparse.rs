@@ -150,6 +150,11 @@ pub fn sparse_cross<T: Element, V: Lanes<Element = T>>(totals: &mut [T], x: Spar
     let width = width_of(b.len(), x.rows());
     if width == 1 {
         for (row, &factor) in b.iter().enumerate() {
+            // The next tile, since memory would idle until then.
+            for at in x.stored(row).step_by(8) {
+                prefetch(values.as_ptr().wrapping_add(values.len() + at).addr(), Cache::Second);
+                prefetch(x.columns.as_ptr().wrapping_add(values.len() + at).addr(), Cache::Second);
+            }
             for (&col, &value) in x.columns[x.stored(row)].iter().zip(&values[x.stored(row)]) {
                 totals[col as usize] += value * factor;
             }
