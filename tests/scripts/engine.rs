@@ -97,7 +97,7 @@ fn a_product_is_reordered_once_its_sizes_are_seen() {
 fn a_loop_whose_shapes_keep_changing_stops_recompiling() {
     let (engine, stats) = engine();
     let source = "s = 0\nfor (i in 1:12) {\nX = matrix(1, 100000 + i, 2 + i %% 2); X[1, 1] = 0\n\
-                  for (j in 1:2) { X = X * j; s = s + sum(X) } }";
+                  j = 1; while (j <= 2) { X = X * j; s = s + sum(X); j = j + 1 } }";
     let out = engine.prepare(source).unwrap().start().output("s").run().unwrap();
     assert_eq!(out.get::<i64>("s").unwrap(), (1..=12).map(|i| 3 * ((100_000 + i) * (2 + i % 2) - 1)).sum::<i64>());
     assert_eq!(stats.get(Count::Recompilations), 2);

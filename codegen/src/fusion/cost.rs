@@ -17,9 +17,8 @@ const WRITE: f64 = 2.0 * READ;
 const ADDITION: f64 = 0.016;
 /// How many times dearer an operation is at a non-zero than in a dense tile.
 const SPARSE_OVERHEAD: f64 = 8.0;
-/// Calling a plain cell-wise plan, or copying a slice; and binding any other plan.
-const PLAIN_CALL: f64 = 50.0;
-const CALL: f64 = 500.0;
+/// Calling a plan on small operands.
+const CALL: f64 = 60.0;
 /// An exchange between ranks, and each byte of it, as assumed for a network of 10 Gbit/s.
 const EXCHANGE: f64 = 20_000.0;
 const SEND: f64 = 0.8;
@@ -87,8 +86,7 @@ impl<'a> Meter<'a> {
         }
         members.iter().for_each(|&id| self.needed[id] = None);
         cost.nanoseconds += self.block.exchange_time(outputs);
-        let is_plain = members.iter().all(|&id| graph[id].kind == Kind::Cellwise) || self.block.is_copy(members);
-        cost.nanoseconds += READ * cost.bytes_read + if is_plain { PLAIN_CALL } else { CALL };
+        cost.nanoseconds += READ * cost.bytes_read + CALL;
         cost
     }
 }

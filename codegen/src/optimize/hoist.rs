@@ -15,6 +15,8 @@ use crate::ir::{Dim, Function, NodeId, Op, RegionId, Stamp, Type, ValueId};
 
 /// Arithmetic per cell, in additions, from which computing a cell takes longer than reading it back.
 const COSTLY_CELL: u32 = 16;
+/// The largest matrix (32 MB) that is kept only to spare reading another.
+const SPARE_CELLS: u64 = 1 << 22;
 
 pub fn run(f: &mut Function, log: &mut Log) -> bool {
     let mut changed = false;
@@ -245,7 +247,8 @@ fn is_worth_storing(f: &Function, value: ValueId, work: &Work, read_anyway: &FxH
             };
             let replaced = work.reads.iter().filter(is_as_large);
             let saved = replaced.clone().filter(|read| !read_anyway.contains(read)).count();
-            !work.expands && (saved >= 2 || (replaced.count() > 0 && work.arithmetic >= COSTLY_CELL))
+            let is_light = is_vector || stamp.cells().is_some_and(|cells| cells <= SPARE_CELLS);
+            !work.expands && ((saved >= 2 && is_light) || (replaced.count() > 0 && work.arithmetic >= COSTLY_CELL))
         }
     }
 }

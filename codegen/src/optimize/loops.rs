@@ -1,18 +1,31 @@
 //! How often a loop runs.
 
+use fusedml_kernel::counter::Counter;
 use rustc_hash::FxHashMap;
 
 use crate::builtins::Effect;
 use crate::ir::{Function, NodeId, Op, Stamp, Type, ValueId, infer};
 
-/// For a `for` loop with constant bounds.
+/// The counter's values in a `for` loop with constant bounds.
+#[derive(Clone, Copy)]
+pub struct Trips {
+    pub first: i64,
+    pub step: i64,
+    pub count: u64,
+}
+
+impl Trips {
+    pub fn of(f: &Function, node: NodeId) -> Option<Self> {
+        let (Op::For { .. }, &[from, to, step, ..]) = (&f[node].op, &f[node].args[..]) else { return None };
+        let whole = |bound| f.stamp(bound).constant.as_ref()?.to_int().ok();
+        let (first, to) = (whole(from)?, whole(to)?);
+        let step = if f.ty(step) == Type::Null { (to.cmp(&first) as i64) | 1 } else { whole(step)? };
+        Some(Self { first, step, count: Counter::new(first, to, Some(step)).ok()?.remaining() })
+    }
+}
+
 pub fn trip_count(f: &Function, node: NodeId) -> Option<u64> {
-    let (Op::For { .. }, &[from, to, step, ..]) = (&f[node].op, &f[node].args[..]) else { return None };
-    let whole = |bound| f.stamp(bound).constant.as_ref()?.to_int().ok();
-    let (from, to) = (whole(from)?, whole(to)?);
-    let step = if f.ty(step) == Type::Null { (to.cmp(&from) as i64) | 1 } else { whole(step)? };
-    let steps = from.abs_diff(to).checked_div(step.unsigned_abs())?;
-    Some(if from != to && (from < to) != (step > 0) { 0 } else { steps.saturating_add(1) })
+    Trips::of(f, node).map(|trips| trips.count)
 }
 
 /// Whether the body is proven to run at least once. A `for` loop with no step does: it counts up or down.

@@ -16,6 +16,7 @@ mod rules;
 mod simplify;
 mod sink;
 mod unbox;
+mod unroll;
 mod vectorize;
 
 pub use self::copy::compact;
@@ -58,8 +59,8 @@ fn canonicalize(f: &mut Function, log: &mut Log) {
 
 /// The passes that weigh costs, and so run once, when no more will be inlined.
 fn finish(f: &mut Function, log: &mut Log) {
-    let passes: [fn(&mut Function, &mut Log) -> bool; 4] =
-        [chains::run, |f, log| simplify::run(f, log, true), hoist::run, sink::run];
+    let passes: [fn(&mut Function, &mut Log) -> bool; 5] =
+        [chains::run, |f, log| simplify::run(f, log, true), hoist::run, unrolled, sink::run];
     infer::function(f);
     for pass in passes {
         if pass(f, log) {
@@ -68,6 +69,16 @@ fn finish(f: &mut Function, log: &mut Log) {
         }
     }
     dead::run(f);
+}
+
+/// Copies of a body have constants to fold and work in common.
+fn unrolled(f: &mut Function, log: &mut Log) -> bool {
+    let changed = unroll::run(f, log);
+    if changed {
+        infer::function(f);
+        simplify::run(f, log, true);
+    }
+    changed
 }
 
 /// What the passes did, for `explain`.

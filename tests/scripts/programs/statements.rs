@@ -47,7 +47,7 @@ impl Writer {
     fn statement(&mut self, depth: u32) -> String {
         let g = &mut self.g;
         let ((target, shape @ (rows, cols)), number) = (g.pick(&MATRICES), g.pick(&NUMBERS));
-        let line = match g.rng.u8(..if depth == 0 { 18 } else { 28 }) {
+        let line = match g.rng.u8(..if depth == 0 { 18 } else { 30 }) {
             0 | 1 => format!("{target} = {} %% 7", g.matrix(shape, 3)),
             2 => format!("{target} = {}", g.matrix(shape, 0)),
             3 | 4 => format!("{number} = {} %% 9", g.number(3)),
@@ -94,6 +94,12 @@ impl Writer {
                     .pick(&["1:1", "1:2", "3:1", "seq(1, n - 3, 1)", "seq(2, 1, 1)"])
                     .replace("n - 3", "min(n - 3, 2)");
                 format!("for ({} in {range}) {{\n{}}}", self.fresh("round"), self.block(depth - 1))
+            }
+            25 | 26 => {
+                let (range, step) = (g.pick(&["1:3", "1:59", "seq(90, 2, -3)"]), g.matrix(shape, 1));
+                let total = g.pick(&["", &format!("; x = (x + sum({target})) %% 9")]).to_owned();
+                let counter = self.fresh("step");
+                format!("for ({counter} in {range}) {{ {target} = ({target} * 2 + {step} + {counter}) %% 7{total} }}")
             }
             _ => self.element_loop(depth),
         };
