@@ -32,12 +32,14 @@ const WORTH_LOOKING: u64 = 1 << 20;
 /// A loop that has done this much starts a compilation...
 const HOT: u64 = 1 << 29;
 /// ...which those that have done this much join, since the first kernel of a batch costs the most.
-const WARM: u64 = HOT >> 6;
+pub(super) const WARM: u64 = HOT >> 6;
 /// What the evaluator spends on a call, however few its cells.
 const CALL_WORK: u64 = 500;
-/// Lets the loops beside a hot one warm up, and spares a script that is about to end: rustc takes a core for 0.15 s
-/// for one kernel, and 0.3 s for ten.
-const GATHERING: Duration = Duration::from_millis(30);
+/// Lets the loops beside a hot one warm up, and spares a script that is about to end: rustc takes a core for 0.08 s
+/// for one kernel, and 0.25 s for ten.
+const GATHERING: Duration = Duration::from_millis(10);
+/// The hottest kernels do not wait for more than this many.
+const BATCH: usize = 16;
 const PLANS_IN_MEMORY: usize = 1024;
 
 /// When kernels are compiled.
@@ -184,6 +186,13 @@ impl Tiers {
         }
     }
 
+    /// Under [`Jit::Auto`], counts the work that a plan's sizes foretell, so that rustc need not wait for it to be done.
+    pub(super) fn expect(&self, kernels: impl FnOnce() -> Vec<(Kernel, u64)>) {
+        if self.options.jit == Jit::Auto {
+            kernels().into_iter().for_each(|(kernel, work)| _ = self.heat(&self.slot(kernel), work));
+        }
+    }
+
     /// The bytes of a bundle that holds these kernels.
     pub(super) fn bundle(&self, mut kernels: Vec<Kernel>) -> Result<Vec<u8>> {
         kernels.sort_by_key(|kernel| *kernel.id.as_bytes());
@@ -239,6 +248,8 @@ impl Shared {
                 return;
             }
             drop(plans);
+            batch.sort_by_cached_key(|slot| std::cmp::Reverse(slot.work.load(Relaxed)));
+            batch.truncate(BATCH);
             batch.sort_by_key(|slot| *slot.kernel.id.as_bytes());
             self.compile(&batch);
         }

@@ -1,4 +1,4 @@
-//! Drives rustc: once for the kernel crate, then once for each batch of kernels.
+//! Drives rustc: once for each batch of kernels, and once for the kernel crate unless it built this program.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -9,13 +9,16 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use blake3::Hash;
-use fusedml_kernel::Level;
+use fusedml_kernel::{Level, RUSTC_FLAGS};
 use fusedml_runtime::stats::{Count, Stats};
 
 use super::kernel::{abi, key};
 use super::store::{Blob, Store};
 use super::system;
 
+/// The version of the compiler that built this program, and the kernel crate as that one compiles it.
+const BUILT: (&str, &[u8]) =
+    (include_str!(concat!(env!("OUT_DIR"), "/version")), include_bytes!(concat!(env!("OUT_DIR"), "/kernel.rlib")));
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 /// How much of rustc's complaint is passed on.
 const COMPLAINT_CHARS: usize = 400;
@@ -79,7 +82,10 @@ impl Rustc<'_> {
         if let Some(path) = self.store.link(key).and_then(|hash| self.store.blob(Blob::KernelCrate, hash)) {
             return Ok(path);
         }
-        let bytes = self.compile("fusedml_kernel", fusedml_kernel::SOURCES, ["--crate-type=rlib".into()])?;
+        let bytes = match BUILT {
+            (compiler, bytes) if compiler == version => bytes.to_vec(),
+            _ => self.compile("fusedml_kernel", fusedml_kernel::SOURCES, ["--crate-type=rlib".into()])?,
+        };
         let (hash, path) = self.store.put_blob(Blob::KernelCrate, &bytes)?;
         self.store.put_entry(key, &format!("{hash}\n"))?;
         Ok(path)
@@ -97,8 +103,7 @@ impl Rustc<'_> {
             path.parent().map(fs::create_dir_all).transpose()?;
             fs::write(path, text)?;
         }
-        let flags = ["--edition=2024", "--cap-lints=allow", "-Copt-level=3", "-Ccodegen-units=1", "-Cpanic=abort"];
-        let common = ["lib.rs", "-o", "out", "--crate-name", name].into_iter().chain(flags).map(OsString::from);
+        let common = ["lib.rs", "-o", "out", "--crate-name", name].into_iter().chain(RUSTC_FLAGS).map(OsString::from);
         self.stats.add(Count::RustcCalls, 1);
         let start = Instant::now();
         let outcome = self.run(workspace.path(), common.chain(args));

@@ -7,6 +7,7 @@ use fusedml_codegen::ir::Fused;
 use fusedml_codegen::schedule::{Arg, Block, Function, Instruction, Op, Ty, Var};
 use fusedml_codegen::source::PlaceId;
 use fusedml_kernel::{BinaryOp, Known, Scalar, Term};
+use fusedml_runtime::flow::Counter;
 use fusedml_runtime::fused::Operator;
 use fusedml_runtime::stats::Site;
 use fusedml_runtime::{Frame, List, Matrix, Place, Value};
@@ -15,12 +16,16 @@ use super::code::{Action, Code, Label, Parfor, Reg, ScalarLoop, Source, Step, Ta
 use super::{Program, builtins, constants, locate};
 use crate::engine::jit::{Kernel, Watch};
 
+/// Assumed of a loop whose count is not known.
+const LIKELY_TRIPS: u64 = 8;
+
 pub fn assemble(program: &Program, function: &Function) -> Code {
     let mut assembler = Assembler {
         program,
         function,
         in_scalar_loop: None,
         loop_depth: 0,
+        repeats: 1,
         code: Code::default(),
         regs: HashMap::new(),
         constants: HashMap::new(),
@@ -39,6 +44,8 @@ struct Assembler<'a> {
     /// Within a loop that may be compiled, the first step of each of its instructions so far.
     in_scalar_loop: Option<Vec<Label>>,
     loop_depth: usize,
+    /// As [`Task::repeats`].
+    repeats: u64,
     code: Code,
     regs: HashMap<Var, Reg>,
     /// By their bits.
@@ -159,7 +166,7 @@ impl Assembler<'_> {
             operator: instruction.op.label().into(),
             template: if let Op::Fused(fused) = &instruction.op { fused.template } else { None },
         });
-        self.code.tasks.push(Task { action, args, results, site });
+        self.code.tasks.push(Task { action, args, results, site, repeats: self.repeats });
         Step::Task { task: self.code.tasks.len() as u32 - 1 }
     }
 
@@ -184,10 +191,10 @@ impl Assembler<'_> {
     fn branch(&mut self, test: &Arg, then: &Block, otherwise: &Block) {
         let test = self.number(test);
         let to_otherwise = self.push(Step::JumpUnless { test, target: 0 });
-        self.block(then);
+        self.repeated(then, 0);
         let to_end = (!otherwise.is_empty()).then(|| self.push(Step::Jump { target: 0 }));
         self.land(to_otherwise);
-        self.block(otherwise);
+        self.repeated(otherwise, 0);
         to_end.into_iter().for_each(|jump| self.land(jump));
     }
 
@@ -198,16 +205,23 @@ impl Assembler<'_> {
         self.block(condition);
         let test = self.number(&instruction.args[0]);
         let to_end = self.push(Step::JumpUnless { test, target: 0 });
-        self.loop_body(body);
+        self.loop_body(body, LIKELY_TRIPS);
         self.push(Step::Repeat { target: head });
         self.land(to_end);
         compiled.inspect(|_| self.close_scalar_loop(instruction, None));
         self.mark(Step::End);
     }
 
-    fn loop_body(&mut self, body: &Block) {
+    fn repeated(&mut self, block: &Block, times: u64) {
+        let outer = self.repeats;
+        self.repeats = outer.saturating_mul(times);
+        self.block(block);
+        self.repeats = outer;
+    }
+
+    fn loop_body(&mut self, body: &Block, trips: u64) {
         self.loop_depth += 1;
-        self.block(body);
+        self.repeated(body, trips);
         self.loop_depth -= 1;
         self.mark(Step::Advance);
     }
@@ -262,7 +276,7 @@ impl Assembler<'_> {
         }
         let to_next = self.push(Step::Jump { target: 0 });
         let compiled = self.open_scalar_loop(instruction);
-        self.loop_body(body);
+        self.loop_body(body, trips(&instruction.args).unwrap_or(LIKELY_TRIPS));
         self.land(to_next);
         compiled.map(|step| self.push(step));
         let to = self.target(*var).reg;
@@ -358,6 +372,13 @@ impl Code {
         self.values += 1;
         self.values - 1
     }
+}
+
+/// The iterations of a `for` loop with constant bounds.
+fn trips(bounds: &[Arg]) -> Option<u64> {
+    let bound = |at: usize| if let Arg::Const(Scalar::Int(x)) = bounds[at] { Some(x) } else { None };
+    let step = if bounds[2] == Arg::Null { None } else { Some(bound(2)?) };
+    Counter::new(bound(0)?, bound(1)?, step).ok().map(|counter| counter.remaining())
 }
 
 fn default(ty: Ty) -> Value {

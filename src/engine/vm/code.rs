@@ -3,14 +3,14 @@
 use fusedml_codegen::ir::{FuncId, Merge};
 use fusedml_codegen::schedule::{Dynamic, Ty};
 use fusedml_codegen::source::PlaceId;
-use fusedml_kernel::{BinaryOp, Known, UnaryOp, predict_loops};
+use fusedml_kernel::{BinaryOp, Known, Predicted, TermId, UnaryOp, predict_loops};
 use fusedml_runtime::Value;
 use fusedml_runtime::fused::Operator;
 use fusedml_runtime::stats::Site;
 
 use super::builtins::Adapter;
 use super::routine::Routine;
-use crate::engine::jit::{Kernel, Watch};
+use crate::engine::jit::{Kernel, WARM, Watch};
 
 /// A position among a frame's numbers, values or counters; the step says which.
 pub type Reg = u32;
@@ -92,6 +92,8 @@ pub struct Task {
     pub results: Vec<Target>,
     /// For those that statistics report.
     pub site: Option<Site>,
+    /// How often a call of the function is sure, or likely, to run it.
+    pub repeats: u64,
 }
 
 pub enum Action {
@@ -158,6 +160,25 @@ impl Code {
             }
         }
         kernels
+    }
+
+    /// The cell loops that known sizes and counts will keep busy, each with its work.
+    pub fn expected_work(&self) -> Vec<(Kernel, u64)> {
+        let mut expected = Vec::new();
+        for task in &self.tasks {
+            let Action::Fused(operator, terms) = &task.action else { continue };
+            let known = |term: TermId| terms[term as usize].1;
+            let cells = |Known { rows, cols }| {
+                [rows, cols].iter().fold(task.repeats, |cells, size| cells.saturating_mul(size.unwrap_or(0) as u64))
+            };
+            if terms.iter().fold(0, |sum, term| cells(term.1).saturating_add(sum)) >= WARM {
+                for Predicted { code, origins } in predict_loops(operator.plan(), known) {
+                    let cells = origins.iter().map(|&term| cells(known(term))).max().unwrap_or(0);
+                    expected.push((Kernel::cell_loop(&code), cells.saturating_mul(code.cost() as u64)));
+                }
+            }
+        }
+        expected
     }
 }
 

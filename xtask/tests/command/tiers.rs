@@ -14,12 +14,12 @@ const ANSWER: &str = "204.0\n";
 const SYNC: &str = "s.dml --jit sync --stats-json stats.json";
 const COUNTS: [&str; 3] = ["rustc_calls", "kernels_compiled", "cache_hits"];
 
-/// A sandbox whose cache holds the kernel crate, which is slow to build, and no kernel.
+/// A sandbox whose cache holds the kernel crate and no kernel.
 fn primed(script: &str) -> Sandbox {
     static FILES: LazyLock<Vec<(PathBuf, Vec<u8>)>> = LazyLock::new(|| {
         let first = Sandbox::with(SCRIPT);
         first.run(SYNC).prints(ANSWER);
-        assert_eq!(first.counts(COUNTS), [2, 1, 0]);
+        assert_eq!(first.counts(COUNTS), [1, 1, 0]);
         let kept = cached(&first).into_iter().filter(|file| !is_library(file));
         kept.map(|file| (file.file_name().unwrap().into(), fs::read(&file).unwrap())).collect()
     });
@@ -71,6 +71,14 @@ fn a_second_run_finds_its_kernels_under_other_names_and_sizes_and_with_no_rustc(
 
     sandbox.run(&format!("{SYNC} --plan-cache constant")).prints(ANSWER);
     assert_eq!(sandbox.counts(COUNTS), [1, 1, 0]);
+}
+
+#[test]
+fn another_compiler_builds_the_kernel_crate_first() {
+    let (sandbox, real) = (Sandbox::with(SCRIPT), std::env::var("RUSTC").unwrap_or("rustc".into()));
+    let rustc = sandbox.executable("rustc", &format!("[ \"$1\" = -vV ] && echo another; exec '{real}' \"$@\""));
+    outcome(sandbox.command(SYNC).env("RUSTC", rustc)).prints(ANSWER);
+    assert_eq!(sandbox.counts(COUNTS), [2, 1, 0]);
 }
 
 #[test]
@@ -145,7 +153,7 @@ fn damaged_files_are_rebuilt() {
             fs::write(file, bytes).unwrap();
         }
         sandbox.run(SYNC).prints(ANSWER);
-        assert_eq!(sandbox.counts(COUNTS), [1 + u64::from(everything), 1, 0]);
+        assert_eq!(sandbox.counts(COUNTS), [1, 1, 0]);
     }
     sandbox.run(SYNC).prints(ANSWER);
     assert_eq!(sandbox.counts(COUNTS), [0, 0, 1]);
@@ -167,7 +175,7 @@ fn a_cache_that_others_can_write_to_is_not_used() {
     sandbox.run(SYNC).prints(ANSWER);
     set_mode(sandbox.path("cache"), 0o777);
     sandbox.run(SYNC).warns(ANSWER, "another user");
-    assert_eq!(sandbox.counts(COUNTS), [2, 1, 0]);
+    assert_eq!(sandbox.counts(COUNTS), [1, 1, 0]);
     sandbox.run("cache list").fails(1, "another user");
 }
 
@@ -253,7 +261,7 @@ fn a_cache_that_cannot_be_written_or_loaded_from_is_told_of_once_and_leaves_no_l
     let run = |name, value| outcome(sandbox.command(SYNC).env("TMPDIR", sandbox.path("tmp")).env(name, value));
     // Permissions would not stop root.
     run("FUSEDML_CACHE_DIR", sandbox.path("s.dml/cache")).warns(ANSWER, "is not used");
-    assert_eq!(sandbox.counts(COUNTS), [2, 1, 0]);
+    assert_eq!(sandbox.counts(COUNTS), [1, 1, 0]);
     // The loader refuses this library as it does one on a `noexec` mount.
     let real = std::env::var("RUSTC").unwrap_or("rustc".into());
     let rustc = sandbox.executable("rustc", &format!("[ \"$1\" = -vV ] && exec '{real}' -vV; echo text > out"));
