@@ -90,6 +90,7 @@ CASES = [
     Case("reshape", "Y = matrix(X, rows=c, cols=r)", "X.reshape(c, r)"),
     Case("reshape sparse", "Y = matrix(S, rows=2 * r, cols=r / 2)", "S.reshape(2 * r, r // 2).tocsr()"),
     Case("table dense", "Y = table(g, few)", "np.bincount((g * 10 + few).astype(int))"),
+    Case("table histogram", "Y = table(g, 1, w, 20, 1)", "np.bincount(g.astype(int), w)"),
     Case("table sparse", "Y = table(many, more)", "sp.csr_array((v, (many.astype(int), more.astype(int))))"),
     Case("table one-hot", "Y = table(seq(1, n), g)", "sp.csr_array((v, (np.arange(n), g.astype(int))))"),
     Case("order", "Y = order(target=v)", "np.sort(v)"),

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use super::build::{self, shape_of};
+use super::codes::{Positions, TILE, extremes};
 use super::moments::{Sum, moment_order};
-use super::table::extremes;
 use crate::kernel::BinaryOp;
 use crate::kernel::scalar::JavaDouble;
 use crate::matrix::{Row, memory};
@@ -67,6 +67,7 @@ struct Groups<'a> {
 impl Groups<'_> {
     /// Keeps `width` states for each group. `add` gets a row, its weight, and its group's position among the states and
     /// those states. Where they are few, blocks of rows have their own, which are then merged in order.
+    #[inline(always)]
     fn fold<S: Copy + Send + Sync>(
         &self,
         width: usize,
@@ -79,11 +80,14 @@ impl Groups<'_> {
         let copies = (work / states.max(1 << 10).saturating_mul(64)).clamp(1, 32);
         let mut parts = parallel::map(self.cx, work, build::blocks(rows, rows.div_ceil(copies)), |rows| {
             let mut states = vec![start; states];
-            for row in rows {
-                let group = (self.codes[row] as i64 as usize).wrapping_sub(1);
-                if group < self.count {
-                    let weight = self.weights.as_ref().map_or(1.0, |weights| weights[row]);
-                    add(row, weight, group * width, &mut states[group * width..][..width]);
+            for (codes, first) in self.codes[rows.clone()].chunks(TILE).zip(rows.step_by(TILE)) {
+                let weights = self.weights.as_ref().map_or(&[1.0; TILE][..], |weights| &weights[first..]);
+                let mut groups = Positions::new(codes.len());
+                groups.descend(codes.iter().copied(), self.count);
+                for (at, (group, &weight)) in groups.iter().zip(weights).enumerate() {
+                    if group < self.count {
+                        add(first + at, weight, group * width, &mut states[group * width..][..width]);
+                    }
                 }
             }
             states

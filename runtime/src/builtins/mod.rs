@@ -5,6 +5,7 @@
 pub mod bind;
 pub(crate) mod build;
 pub mod cast;
+mod codes;
 pub mod control;
 pub mod cumulative;
 pub mod distinct;

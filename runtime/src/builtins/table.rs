@@ -4,9 +4,10 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::build::{self, shape_of};
+use super::codes::{Positions, TILE, extremes};
 use crate::kernel::scalar::JavaDouble;
 use crate::matrix::{Buffer, Pattern, memory};
-use crate::{Context, Csr, Dense, Matrix, Result, Value, bail, parallel};
+use crate::{Context, Csr, Dense, Error, Matrix, Result, Value, bail, parallel};
 
 /// One number for each entry, or the same for all.
 enum Entries<'a> {
@@ -52,16 +53,20 @@ pub fn table(cx: &Context, a: &Value, b: &Value, rest: &[Value]) -> Result<Matri
     }
     let len = first.map_or(1, |x| x.rows().saturating_mul(x.cols()));
     let (row_codes, col_codes, weights) = (entries(a)?, entries(b)?, entries(weights)?);
-    let is_sequence = counts_from_one(cx, &row_codes);
-    let mut rows = if is_sequence { len } else { largest_code(cx, &row_codes)? };
-    let mut cols = largest_code(cx, &col_codes)?;
-    if let Some((given_rows, given_cols)) = size {
-        // A negative size asks for the largest code.
-        rows = usize::try_from(given_rows.to_int()?).unwrap_or(rows);
-        cols = usize::try_from(given_cols.to_int()?).unwrap_or(cols);
-    }
+    // A negative size asks for the largest code.
+    let given = |size: &Value| size.to_int().map(|size| usize::try_from(size).ok());
+    let (rows, cols) = size.map_or(Ok((None, None)), |(rows, cols)| Ok::<_, Error>((given(rows)?, given(cols)?)))?;
+    let has_entry_per_row = rows.is_none_or(|rows| rows == len) && counts_from_one(cx, &row_codes);
+    let (rows, cols) = match rows.zip(cols) {
+        // Counting finds a bad code by itself, which spares a pass.
+        Some((rows, cols)) if !has_entry_per_row && !cx.settings.prefers_sparse(rows, cols, len) => (rows, cols),
+        _ => (
+            if has_entry_per_row { len } else { rows.unwrap_or(largest_code(cx, &row_codes)?) },
+            cols.unwrap_or(largest_code(cx, &col_codes)?),
+        ),
+    };
     let table = Table { row_codes, col_codes, weights, len, rows, cols };
-    if is_sequence && rows == len {
+    if has_entry_per_row {
         table.expanded(cx)
     } else if cx.settings.prefers_sparse(rows, cols, len) {
         table.sparse(cx)
@@ -101,25 +106,6 @@ fn largest_code(cx: &Context, codes: &Entries) -> Result<usize> {
     Ok(high as usize)
 }
 
-/// The least and the greatest of the values that are not NaN.
-pub(super) fn extremes(cx: &Context, values: &[f64]) -> (f64, f64) {
-    const LANES: usize = 8;
-    const NONE: (f64, f64) = (f64::INFINITY, f64::NEG_INFINITY);
-    let widen =
-        |(low, high): (f64, f64), (a, b): (f64, f64)| (if a < low { a } else { low }, if b > high { b } else { high });
-    let parts = parallel::map(cx, values.len(), values.chunks(1 << 16), |block| {
-        let (mut lows, mut highs) = ([NONE.0; LANES], [NONE.1; LANES]);
-        let (groups, tail) = block.as_chunks::<LANES>();
-        for group in groups {
-            for lane in 0..LANES {
-                (lows[lane], highs[lane]) = widen((lows[lane], highs[lane]), (group[lane], group[lane]));
-            }
-        }
-        lows.into_iter().zip(highs).chain(tail.iter().map(|&x| (x, x))).fold(NONE, widen)
-    });
-    parts.into_iter().fold(NONE, widen)
-}
-
 /// The 0-based position that a code names. That of NaN lies beyond any table.
 #[inline]
 fn position(code: f64) -> usize {
@@ -155,6 +141,25 @@ impl Table<'_> {
         })
     }
 
+    /// Adds these entries to their cells. False if it meets a code below 1.
+    fn count(&self, entries: Range<usize>, cells: &mut [f64]) -> bool {
+        entries.clone().step_by(TILE).all(|first| {
+            let tile = first..entries.end.min(first + TILE);
+            let mut positions = Positions::new(tile.len());
+            let mut descend = |codes: &Entries, count| match codes {
+                Entries::Each(codes) => positions.descend(codes[tile.clone()].iter().copied(), count),
+                Entries::All(code) => positions.descend((0..TILE).map(|_| *code), count),
+            };
+            let is_valid = descend(&self.row_codes, self.rows) && descend(&self.col_codes, self.cols);
+            let mut add = |at: usize, weight: f64| cells.get_mut(at).into_iter().for_each(|cell| *cell += weight);
+            match self.weights {
+                Entries::Each(ref weights) => positions.iter().zip(&weights[tile]).for_each(|(at, &x)| add(at, x)),
+                Entries::All(weight) => positions.iter().for_each(|at| add(at, weight)),
+            }
+            is_valid
+        })
+    }
+
     /// A table that is small beside its input is counted in several copies, which are then added in order.
     fn dense(&self, cx: &Context) -> Result<Matrix> {
         let cells = self.rows.saturating_mul(self.cols);
@@ -162,8 +167,9 @@ impl Table<'_> {
         let blocks = build::blocks(self.len.max(1), self.len.div_ceil(copies));
         let mut parts = parallel::map(cx, self.len, blocks, |entries| {
             let mut part = Buffer::zeros(cells)?;
-            let (counts, entries) = (&mut part[..], entries.start..entries.end.min(self.len));
-            self.for_each(entries, |row, col, weight| counts[row * self.cols + col] += weight);
+            if !self.count(entries.start..entries.end.min(self.len), &mut part) {
+                largest_code(cx, &self.row_codes).and(largest_code(cx, &self.col_codes))?;
+            }
             Ok(part)
         })
         .into_iter()

@@ -14,7 +14,10 @@ pub fn length(text: &str) -> usize {
 
 /// The distinct texts with their counts, in the order of a `HashMap`: by bucket, then by first appearance.
 pub fn tally<T: AsRef<str> + Clone + Eq + std::hash::Hash>(texts: impl Iterator<Item = T>) -> Vec<(T, i64)> {
-    let (mut positions, mut counts) = (rustc_hash::FxHashMap::default(), Vec::new());
+    // Threads that grow small blocks wait on each other in the allocator.
+    let room = texts.size_hint().0.min(256);
+    let mut positions = rustc_hash::FxHashMap::with_capacity_and_hasher(room, rustc_hash::FxBuildHasher);
+    let mut counts = Vec::with_capacity(room);
     for text in texts {
         let at = *positions.entry(text.clone()).or_insert(counts.len());
         if at == counts.len() {

@@ -90,16 +90,16 @@ pub fn tokenize(cx: &Context, frame: &Frame, spec: &str, max_tokens: usize) -> R
 impl Tokenizer {
     fn tokens<'a>(&self, text: &'a str) -> Vec<Token<'a>> {
         let (mut passed, mut position) = (0, 0);
-        let pieces: Vec<_> = match &self.separator {
-            Some(separator) => separator.split(text).collect(),
-            None => text.split_ascii_whitespace().collect(),
+        let pieces: &mut dyn Iterator<Item = &str> = match &self.separator {
+            Some(separator) => &mut separator.split(text),
+            None => &mut text.split_ascii_whitespace(),
         };
-        let words = pieces.into_iter().filter(|word| !word.is_empty()).map(|word| {
+        let mut words = Vec::with_capacity(text.len().min(32));
+        words.extend(pieces.filter(|word| !word.is_empty()).map(|word| {
             let start = word.as_ptr().addr() - text.as_ptr().addr();
             position += java::length(&text[std::mem::replace(&mut passed, start)..start]);
             (position, Cow::from(word))
-        });
-        let words: Vec<_> = words.collect();
+        }));
         let Some((lengths, of_characters)) = &self.grams else { return words };
         let lengths = |most: usize| lengths.clone().take_while(move |&length| length <= most);
         if *of_characters {

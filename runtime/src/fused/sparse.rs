@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use fusedml_kernel::Fold;
+use fusedml_kernel::simd::{Cache, prefetch};
 
 use super::absent::add_scaled;
 use crate::builtins::build::split;
@@ -17,7 +18,7 @@ pub fn transpose<T: Element>(cx: &Context, x: CsrView<T>) -> Result<Csr<T>> {
     let mut offsets = vec![0; x.cols + 2];
     x.columns[x.offsets[0]..x.offsets[x.rows()]].iter().for_each(|&col| offsets[col as usize + 2] += 1);
     (2..offsets.len()).for_each(|col| offsets[col] += offsets[col - 1]);
-    let mut columns = memory::indices(x.nonzeros())?;
+    let mut columns = memory::indices::<u32>(x.nonzeros())?;
     // Each task searches every row for its own band of columns, which pays only where rows are long enough.
     let work = 4 * x.nonzeros();
     let count = if work < cx.settings.parallel_work { 1 } else { parallel::threads().min(work / 16 / x.rows().max(1)) };
@@ -32,7 +33,11 @@ pub fn transpose<T: Element>(cx: &Context, x: CsrView<T>) -> Result<Csr<T>> {
             let skipped = if band == 0 { 0 } else { cols.partition_point(|&col| (col as usize) < first) };
             for (&col, &value) in std::iter::zip(&cols[skipped..], &values[skipped..]) {
                 let Some(at) = next.get_mut(col as usize - first) else { break };
-                (columns[*at - start], cells[*at - start]) = (row as u32, value);
+                let place = *at - start;
+                // Writes wait for their lines in turn, but prefetches overlap.
+                prefetch(columns.as_ptr().wrapping_add(place).addr(), Cache::First);
+                prefetch(cells.as_ptr().wrapping_add(place).addr(), Cache::First);
+                (columns[place], cells[place]) = (row as u32, value);
                 *at += 1;
             }
         }

@@ -2,12 +2,10 @@
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
-use faer::linalg::evd::{ComputeEigenvectors, SelfAdjointEvdParams, evd_real, evd_scratch};
-use faer::linalg::evd::{self_adjoint_evd, self_adjoint_evd_scratch};
+use faer::linalg::evd::{ComputeEigenvectors, evd_real, evd_scratch};
 use faer::linalg::lu::partial_pivoting::factor::{lu_in_place, lu_in_place_scratch};
 use faer::linalg::matmul::matmul;
-use faer::linalg::svd::{ComputeSvdVectors, SvdParams, svd_scratch};
-use faer::{Accum, Auto, ColMut, MatMut, MatRef, Par};
+use faer::{Accum, ColMut, MatMut, MatRef, Par, Side};
 
 use super::Columns;
 use crate::matrix::memory;
@@ -16,8 +14,6 @@ use crate::{Context, Error, Result, parallel};
 /// The columns that LU eliminates at once, and that one task updates.
 const PANEL: usize = 128;
 const TASK_COLUMNS: usize = 128;
-/// Where divide and conquer hands over to QR iterations, for eigenvalues and singular values.
-const LEAF_SIDE: usize = 32;
 
 fn view(height: usize, cells: &[f64]) -> MatRef<'_, f64> {
     MatRef::from_column_major_slice(cells, height, cells.len() / height.max(1))
@@ -25,6 +21,12 @@ fn view(height: usize, cells: &[f64]) -> MatRef<'_, f64> {
 
 fn view_mut(height: usize, cells: &mut [f64]) -> MatMut<'_, f64> {
     MatMut::from_column_major_slice_mut(cells, height, cells.len() / height.max(1))
+}
+
+fn owned(x: MatRef<f64>) -> Result<Columns> {
+    let mut out = Columns::zeros(x.nrows(), x.ncols())?;
+    view_mut(x.nrows(), &mut out.cells).copy_from(x);
+    Ok(out)
 }
 
 /// Calls `update` on blocks of whole columns. Each cell takes about `depth` multiplications.
@@ -140,20 +142,8 @@ pub fn not_converged<E>(_: E) -> Error {
 /// Eigenvalues in rising order, and their vectors.
 pub fn symmetric_eigen(a: &Columns) -> Result<(Vec<f64>, Columns)> {
     check_scratch(a)?;
-    let n = a.height;
-    let (mut values, mut vectors) = (vec![0.0; n], Columns::zeros(n, n)?);
-    let params = || SelfAdjointEvdParams { recursion_threshold: LEAF_SIDE, ..Auto::<f64>::auto() }.into();
-    let needed = self_adjoint_evd_scratch::<f64>(n, ComputeEigenvectors::Yes, Par::Seq, params());
-    self_adjoint_evd(
-        view(n, &a.cells),
-        ColMut::from_slice_mut(&mut values).as_diagonal_mut(),
-        Some(view_mut(n, &mut vectors.cells)),
-        Par::Seq,
-        MemStack::new(&mut MemBuffer::new(needed)),
-        params(),
-    )
-    .map_err(not_converged)?;
-    Ok((values, vectors))
+    let eigen = view(a.height, &a.cells).self_adjoint_eigen(Side::Lower).map_err(not_converged)?;
+    Ok((eigen.S().column_vector().iter().copied().collect(), owned(eigen.U())?))
 }
 
 /// The real and the imaginary parts of the eigenvalues, and the vectors. A complex pair has its vector's two parts.
@@ -176,22 +166,9 @@ pub fn general_eigen(a: &Columns) -> Result<(Vec<f64>, Vec<f64>, Columns)> {
     Ok((real, imaginary, vectors))
 }
 
-/// The thin decomposition of a matrix with no fewer rows than columns, with falling singular values.
+/// The thin decomposition, with falling singular values.
 pub fn svd(a: &Columns) -> Result<(Columns, Vec<f64>, Columns)> {
     check_scratch(a)?;
-    let (m, n) = (a.height, a.width);
-    let (mut u, mut values, mut v) = (Columns::zeros(m, n)?, vec![0.0; n], Columns::zeros(n, n)?);
-    let params = || SvdParams { recursion_threshold: LEAF_SIDE, ..Auto::<f64>::auto() }.into();
-    let needed = svd_scratch::<f64>(m, n, ComputeSvdVectors::Thin, ComputeSvdVectors::Thin, Par::Seq, params());
-    faer::linalg::svd::svd(
-        view(m, &a.cells),
-        ColMut::from_slice_mut(&mut values).as_diagonal_mut(),
-        Some(view_mut(m, &mut u.cells)),
-        Some(view_mut(n, &mut v.cells)),
-        Par::Seq,
-        MemStack::new(&mut MemBuffer::new(needed)),
-        params(),
-    )
-    .map_err(not_converged)?;
-    Ok((u, values, v))
+    let svd = view(a.height, &a.cells).thin_svd().map_err(not_converged)?;
+    Ok((owned(svd.U())?, svd.S().column_vector().iter().copied().collect(), owned(svd.V())?))
 }
