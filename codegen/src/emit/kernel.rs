@@ -79,7 +79,7 @@ impl<'a> Emitter<'a> {
         let value = |term: TermId| fused.origins[term as usize].0.and_then(|value| function.fused_values.get(&value));
         let known = |term| function.known(fused, term);
         let (mut loops, mut bodies) = (Vec::new(), TokenStream::new());
-        for Predicted { code, origins } in predict_loops(&fused.plan, known) {
+        for Predicted { code, origins, .. } in predict_loops(&fused.plan, known) {
             if !self.bodies.contains_key(&code) {
                 let camel: String = stem.split(['_', '.']).flat_map(capitalised).collect();
                 let name = self.names.numbered(&super::names::spell(&format!("{camel}Loop")), 1);

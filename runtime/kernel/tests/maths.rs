@@ -64,11 +64,11 @@ fn assert_within_4_ulp<T: Element>(got: T, exact: f64, call: impl Fn() -> String
 }
 
 fn check_accuracy<T: Element>() {
+    use UnaryOp::*;
     let (a, b) = (samples::<T>(0), samples::<T>(1));
-    let functions = [f64::exp, f64::ln, f64::tanh, f64::sin, f64::cos];
-    for (op, exact) in
-        [UnaryOp::Exp, UnaryOp::Log, UnaryOp::Tanh, UnaryOp::Sin, UnaryOp::Cos].into_iter().zip(functions)
-    {
+    let functions = [f64::exp, f64::ln, f64::sin, f64::cos, f64::tan, f64::asin, f64::acos, f64::atan];
+    let hyperbolic = [Sinh, Cosh, Tanh].into_iter().zip([f64::sinh, f64::cosh, f64::tanh]);
+    for (op, exact) in [Exp, Log, Sin, Cos, Tan, Asin, Acos, Atan].into_iter().zip(functions).chain(hyperbolic) {
         for (x, got) in a.iter().zip(on_vectors(Term::Unary(op, 0), &a, &a)) {
             assert_within_4_ulp(got, exact(x.to_f64()), || format!("{op:?}({x:?})"));
         }
@@ -100,6 +100,14 @@ fn scalars_have_the_bits_of_vectors() {
             assert!(same(got, op.apply(x, y)), "{op:?}({x:e}, {y:e})");
         }
     }
+}
+
+#[test]
+fn well_known_angles_are_rounded_correctly() {
+    use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, PI};
+    let calls = [(UnaryOp::Atan, 1.0), (UnaryOp::Asin, 1.0), (UnaryOp::Acos, -1.0), (UnaryOp::Acos, 0.0)];
+    assert_eq!(calls.map(|(op, x)| op.apply(x)), [FRAC_PI_4, FRAC_PI_2, PI, FRAC_PI_2]);
+    assert_eq!([UnaryOp::Acos.apply(1.0), UnaryOp::Sinh.apply(0.0), UnaryOp::Cosh.apply(0.0)], [0.0, 0.0, 1.0]);
 }
 
 #[test]

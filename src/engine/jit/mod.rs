@@ -1,6 +1,6 @@
 //! The tiers: a loop starts on the evaluator or the VM, and moves to compiled code when there is some.
 //!
-//! Work is counted in vectorised additions, of which a core does about ten a nanosecond.
+//! Work is counted in vectorised additions, of which a core does about forty a nanosecond.
 
 mod bundle;
 mod kernel;
@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use blake3::Hash;
 use fusedml_runtime::fused::{LoopCompiler, LoopKernel};
@@ -35,9 +35,14 @@ const HOT: u64 = 1 << 29;
 pub(super) const WARM: u64 = HOT >> 6;
 /// What the evaluator spends on a call, however few its cells.
 const CALL_WORK: u64 = 500;
-/// Lets the loops beside a hot one warm up, and spares a script that is about to end: rustc takes a core for 0.08 s
-/// for one kernel, and 0.25 s for ten.
+/// A plan with this much work will outlast rustc, which takes a core for 0.07 s, and 0.01 s more for each kernel.
+const LASTING: u64 = 10 << 30;
+/// Lets the loops beside a hot one warm up.
 const GATHERING: Duration = Duration::from_millis(10);
+/// Spares a script that keeps every core busy and is about to end: rustc would slow it, and bring nothing.
+const PATIENCE: Duration = Duration::from_millis(120);
+/// A call with less work than this leaves the other cores idle.
+const SERIAL_WORK: u64 = 1 << 19;
 /// The hottest kernels do not wait for more than this many.
 const BATCH: usize = 16;
 const PLANS_IN_MEMORY: usize = 1024;
@@ -85,6 +90,8 @@ pub struct Tiers {
 struct Shared {
     supply: Supply,
     plans: Mutex<Plans>,
+    /// Whether rustc is known to be worth its core, or to find one idle.
+    is_urgent: AtomicBool,
 }
 
 #[derive(Default)]
@@ -103,6 +110,15 @@ struct Slot {
     work: AtomicU64,
     /// Whether it has been sent to rustc.
     is_taken: AtomicBool,
+}
+
+/// What the known sizes and counts of a plan foretell.
+#[derive(Default)]
+pub(super) struct Forecast {
+    /// The loops that will be busy, each with its work.
+    pub kernels: Vec<(Kernel, u64)>,
+    /// That of the whole plan, reading included.
+    pub work: u64,
 }
 
 /// One place where a kernel is used.
@@ -131,7 +147,11 @@ impl Tiers {
         let folder = options.cache_folder.clone().or_else(Store::default_folder);
         let folder = folder.filter(|_| options.plan_cache != PlanCache::Off);
         let supply = Supply::new(folder, &options.bundles, stats, sink)?;
-        Ok(Self { options, shared: Arc::new(Shared { supply, plans: Mutex::default() }), worker: Mutex::default() })
+        Ok(Self {
+            options,
+            shared: Arc::new(Shared { supply, plans: Mutex::default(), is_urgent: false.into() }),
+            worker: Mutex::default(),
+        })
     }
 
     pub(super) fn options(&self) -> &TierOptions {
@@ -151,6 +171,9 @@ impl Tiers {
     /// Notes work that a loop does without compiled code, and gives that code if there is some by now.
     pub(super) fn poll(&self, watch: &Watch, work: u64, kernel: impl FnOnce() -> Kernel) -> Option<Address> {
         let before = watch.work.load(Relaxed);
+        if work < SERIAL_WORK && watch.slot.get().is_some_and(|slot| slot.work.load(Relaxed) >= WARM) {
+            self.shared.is_urgent.store(true, Relaxed);
+        }
         let address = if watch.slot.get().is_none() {
             let work = before.saturating_add(work.max(1));
             watch.work.store(work, Relaxed);
@@ -187,9 +210,11 @@ impl Tiers {
     }
 
     /// Under [`Jit::Auto`], counts the work that a plan's sizes foretell, so that rustc need not wait for it to be done.
-    pub(super) fn expect(&self, kernels: impl FnOnce() -> Vec<(Kernel, u64)>) {
+    pub(super) fn expect(&self, forecast: impl FnOnce() -> Forecast) {
         if self.options.jit == Jit::Auto {
-            kernels().into_iter().for_each(|(kernel, work)| _ = self.heat(&self.slot(kernel), work));
+            let Forecast { kernels, work } = forecast();
+            self.shared.is_urgent.fetch_or(work >= LASTING, Relaxed);
+            kernels.into_iter().for_each(|(kernel, work)| _ = self.heat(&self.slot(kernel), work));
         }
     }
 
@@ -238,8 +263,12 @@ impl Plans {
 impl Shared {
     /// Compiles batches for as long as some loop is hot.
     fn work(&self) {
+        let start = Instant::now();
         loop {
             std::thread::park_timeout(GATHERING);
+            if start.elapsed() < PATIENCE && !self.is_urgent.load(Relaxed) && !self.supply.stop.load(Relaxed) {
+                continue;
+            }
             let mut plans = lock(&self.plans);
             let waiting = plans.slots.values().map(|(slot, _)| slot).filter(|slot| slot.is_waiting());
             let mut batch: Vec<_> = waiting.filter(|slot| slot.work.load(Relaxed) >= WARM).cloned().collect();

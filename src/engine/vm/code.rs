@@ -3,19 +3,22 @@
 use fusedml_codegen::ir::{FuncId, Merge};
 use fusedml_codegen::schedule::{Dynamic, Ty};
 use fusedml_codegen::source::PlaceId;
-use fusedml_kernel::{BinaryOp, Known, Predicted, TermId, UnaryOp, predict_loops};
+use fusedml_kernel::{BinaryOp, Known, Predicted, Term, TermId, UnaryOp, predict_loops};
 use fusedml_runtime::Value;
 use fusedml_runtime::fused::Operator;
 use fusedml_runtime::stats::Site;
 
 use super::builtins::Adapter;
 use super::routine::Routine;
-use crate::engine::jit::{Kernel, WARM, Watch};
+use crate::engine::jit::{Forecast, Kernel, WARM, Watch};
 
 /// A position among a frame's numbers, values or counters; the step says which.
 pub type Reg = u32;
 /// A position in [`Code::steps`].
 pub type Label = u32;
+
+/// Reading a cell from memory takes as long as this many additions.
+const READ_WORK: u64 = 13;
 
 #[derive(Default)]
 pub struct Code {
@@ -162,23 +165,34 @@ impl Code {
         kernels
     }
 
-    /// The cell loops that known sizes and counts will keep busy, each with its work.
-    pub fn expected_work(&self) -> Vec<(Kernel, u64)> {
-        let mut expected = Vec::new();
+    pub fn forecast(&self) -> Forecast {
+        let mut forecast = Forecast::default();
         for task in &self.tasks {
             let Action::Fused(operator, terms) = &task.action else { continue };
-            let known = |term: TermId| terms[term as usize].1;
-            let cells = |Known { rows, cols }| {
-                [rows, cols].iter().fold(task.repeats, |cells, size| cells.saturating_mul(size.unwrap_or(0) as u64))
+            let (plan, known) = (operator.plan(), |term: TermId| terms[term as usize].1);
+            let cells = |term| {
+                let sizes = [known(term).rows, known(term).cols];
+                sizes.iter().fold(task.repeats, |cells, size| cells.saturating_mul(size.unwrap_or(0) as u64))
             };
-            if terms.iter().fold(0, |sum, term| cells(term.1).saturating_add(sum)) >= WARM {
-                for Predicted { code, origins } in predict_loops(operator.plan(), known) {
-                    let cells = origins.iter().map(|&term| cells(known(term))).max().unwrap_or(0);
-                    expected.push((Kernel::cell_loop(&code), cells.saturating_mul(code.cost() as u64)));
+            if (0..terms.len() as TermId).map(cells).fold(0, u64::saturating_add) < WARM {
+                continue;
+            }
+            let sliced =
+                |term: &Term| if let Term::Rows { x, .. } | Term::Cols { x, .. } = *term { Some(x) } else { None };
+            let sliced: Vec<_> = plan.terms.iter().filter_map(sliced).collect();
+            for (id, term) in (0..).zip(&plan.terms) {
+                if matches!(term, Term::Input(_) | Term::Rows { .. } | Term::Cols { .. }) && !sliced.contains(&id) {
+                    forecast.work = forecast.work.saturating_add(cells(id).saturating_mul(READ_WORK));
                 }
             }
+            for Predicted { code, origins, uses } in predict_loops(plan, known) {
+                let work =
+                    origins.into_iter().map(cells).max().unwrap_or(0).saturating_mul((code.cost() * uses) as u64);
+                forecast.work = forecast.work.saturating_add(work);
+                forecast.kernels.push((Kernel::cell_loop(&code), work));
+            }
         }
-        expected
+        forecast
     }
 }
 

@@ -65,8 +65,12 @@ impl Progress {
         };
         let (file, line, _) = sources.locate(sources.places[*place].span);
         let file = file.rsplit(std::path::is_separator).next().unwrap_or_default();
-        let total = total.map(|total| format!(" of {total}")).unwrap_or_default();
         let (done, seconds) = (self.iterations.load(Relaxed), start.elapsed().as_secs());
-        status::show(&format!("{file}:{line}: {done}{total} iterations in {seconds} s"));
+        // An unrolled loop has fewer iterations than the script's, but the same share of them is done.
+        let share = total.map(|total| format!("{:.0}% of the loop", 100.0 * done as f64 / total.max(1) as f64));
+        status::show(&format!(
+            "{file}:{line}: {} in {seconds} s",
+            share.unwrap_or_else(|| format!("{done} iterations"))
+        ));
     }
 }

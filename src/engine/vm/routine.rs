@@ -128,7 +128,7 @@ impl Routine {
             stats.add(Count::Recompilations, stamps.is_some().into());
         }
         program.tiers.foresee(|| code.kernels(false));
-        program.tiers.expect(|| code.expected_work());
+        program.tiers.expect(|| code.forecast());
         code
     }
 

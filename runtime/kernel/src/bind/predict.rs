@@ -17,6 +17,8 @@ pub struct Predicted {
     pub code: CellLoop,
     /// For each step, the term of the plan whose value it is, or is a part of.
     pub origins: Vec<TermId>,
+    /// How many stages run it.
+    pub uses: usize,
 }
 
 /// The compound loops for the likeliest shapes. `known` has an entry for each term; a scalar is 1 x 1. A loop that
@@ -29,14 +31,16 @@ pub fn predict_loops(plan: &Plan, known: impl Fn(TermId) -> Known) -> Vec<Predic
     let formats = vec![Format::Dense; inputs.max().unwrap_or(0)];
     let mut found: Vec<Predicted> = Vec::new();
     for extents in Guesses::new(plan, known).scenarios() {
-        let graph = Graph::new(plan, &extents, &formats);
+        let (graph, earlier) = (Graph::new(plan, &extents, &formats), found.len());
         for step in schedule(&graph) {
             let Step::Pass(pass) = step else { continue };
             let form = |&leaf: &TermId| if graph[leaf].shape() == (1, 1) { Form::Scalar } else { Form::Packed };
             let forms: Vec<_> = pass.leaves.iter().map(form).collect();
             for (code, origins) in lower(&graph, &pass, &forms, &Sparsity::default()).loops {
-                if code.is_compound() && !found.iter().any(|other| other.code == code) {
-                    found.push(Predicted { code, origins });
+                match found.iter().position(|other| other.code == code) {
+                    Some(at) => found[at].uses += usize::from(at >= earlier),
+                    None if code.is_compound() => found.push(Predicted { code, origins, uses: 1 }),
+                    None => {}
                 }
             }
         }

@@ -2,7 +2,7 @@
 //!
 //! The polynomials are Chebyshev fits, lowest power first.
 
-use std::f64::consts::{FRAC_2_PI, LOG2_E, SQRT_2};
+use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, LOG2_E, SQRT_2};
 
 use super::element::Float;
 use super::vector::{by_lane, indicator};
@@ -29,6 +29,17 @@ const SIN: &[f64] = &[-0.16666666666666666, 0.008333333333330936, -0.00019841269
 #[rustfmt::skip]
 const COS: &[f64] = &[-0.5, 0.04166666666666664, -0.0013888888888880734, 2.480158729366189e-5, -2.7557315555381283e-7,
     2.0875885001628906e-9, -1.136789634714201e-11];
+/// `(atan(t) / t - 1) / z`, where `z = t^2` and `|t|` is at most `sqrt(2) - 1`; and the same of `asin`, up to a half.
+#[rustfmt::skip]
+const ATAN: &[f64] = &[-0.3333333333333333, 0.1999999999999548, -0.14285714284657894, 0.11111111014561013,
+    -0.09090904549884611, 0.07692182535116648, -0.06664502215671447, 0.058580687568615106, -0.05085030492810941,
+    0.03921955253255129, -0.019162068915902577];
+#[rustfmt::skip]
+const ASIN: &[f64] = &[0.16666666666666669, 0.07499999999998433, 0.04464285714635543, 0.030381944138531247,
+    0.02237217294214989, 0.017352392720869973, 0.013971212973552933, 0.011479177415184906, 0.01032281435018578,
+    0.005457506718640358, 0.01740087944269402, -0.014851887071247204, 0.028757851367421566];
+/// What rounding takes from a quarter turn.
+const HALF_PI_LOW: [f64; 2] = [-4.371139000186243e-8, 6.123233995736766e-17];
 /// Sums whose leading parts have few bits, so that their products with a small whole number are exact.
 const LN_2: [[f64; 2]; 2] = [[0.693115234375, 3.1946184945309415e-5], [0.6931471803691238, 1.9082149292705877e-10]];
 const HALF_PI: [f64; 4] = [1.5707963267341256, 6.077100506303966e-11, 2.0222662487111665e-21, 8.4784276603689e-32];
@@ -114,6 +125,72 @@ pub(super) fn tanh<V: Lanes>(x: V) -> V {
     (exp_minus_one / (exp_minus_one + V::splat(2.0))).copysign(x)
 }
 
+/// `e^|x| / 2`, which is finite for longer than `e^|x|`, and the parts of the latter.
+#[inline(always)]
+fn half_exp<V: Lanes>(x: V) -> (V, (V, V)) {
+    let (q, k) = exp_parts(V::splat(pick::<V, _>([105.0, 750.0])).min_or(x.abs()), None);
+    ((q + V::splat(1.0)).scale(k - V::splat(1.0)), (q, k))
+}
+
+#[inline(always)]
+pub(super) fn cosh<V: Lanes>(x: V) -> V {
+    let half = half_exp(x).0;
+    half + V::splat(0.25) / half
+}
+
+#[inline(always)]
+pub(super) fn sinh<V: Lanes>(x: V) -> V {
+    let ((half, (q, k)), one) = (half_exp(x), V::splat(1.0));
+    let power = power_of_two(V::splat(40.0).min_or(k));
+    let exp_minus_one = power.mul_add(q, power - one);
+    let small = (exp_minus_one + exp_minus_one / (exp_minus_one + one)) * V::splat(0.5);
+    V::blend(x.abs().less(V::splat(20.0)), small, half).copysign(x)
+}
+
+/// `t` plus its odd powers from the third.
+#[inline(always)]
+fn odd_series<V: Lanes>(t: V, square: V, coefficients: &[f64]) -> V {
+    (t * square).mul_add(polynomial(square, coefficients), t)
+}
+
+#[inline(always)]
+fn plus_quarter_turns<V: Lanes>(angle: V, turns: V) -> V {
+    turns.mul_add(V::splat(FRAC_PI_2), turns.mul_add(V::splat(pick::<V, _>(HALF_PI_LOW)), angle))
+}
+
+#[inline(always)]
+pub(super) fn atan<V: Lanes>(x: V) -> V {
+    let (size, one) = (x.abs(), V::splat(1.0));
+    let (is_low, is_high) = (size.less(V::splat(SQRT_2 - 1.0)), V::splat(SQRT_2 + 1.0).less(size));
+    let t = V::blend(is_low, size, V::blend(is_high, -one, size - one))
+        / V::blend(is_low, one, V::blend(is_high, size, size + one));
+    let turns = V::blend(is_low, V::splat(0.0), V::blend(is_high, one, V::splat(0.5)));
+    plus_quarter_turns(odd_series(t, t * t, ATAN), turns).copysign(x)
+}
+
+/// Whether `|x|` is at most a half. If so, `asin(|x|)`; and otherwise `acos(|x|)`.
+#[inline(always)]
+fn arc<V: Lanes>(x: V) -> (V::Mask, V) {
+    let (size, half) = (x.abs(), V::splat(0.5));
+    let is_low = size.less_equal(half);
+    let square = V::blend(is_low, size * size, half - half * size);
+    let angle = odd_series(V::blend(is_low, size, square.sqrt()), square, ASIN);
+    (is_low, V::blend(is_low, angle, angle + angle))
+}
+
+#[inline(always)]
+pub(super) fn asin<V: Lanes>(x: V) -> V {
+    let (is_low, angle) = arc(x);
+    V::blend(is_low, angle, plus_quarter_turns(-angle, V::splat(1.0))).copysign(x)
+}
+
+#[inline(always)]
+pub(super) fn acos<V: Lanes>(x: V) -> V {
+    let ((is_low, angle), zero) = (arc(x), V::splat(0.0));
+    let turns = V::blend(is_low, V::splat(1.0), V::blend(x.less(zero), V::splat(2.0), zero));
+    plus_quarter_turns(V::blend(is_low, -angle.copysign(x), angle.copysign(x)), turns)
+}
+
 /// `(f, e)` such that `x = (1 + f) * 2^e`, with `1 + f` between the square roots of a half and of two.
 #[inline(always)]
 fn log_parts<V: Lanes>(x: V) -> (V, V) {
@@ -186,24 +263,43 @@ pub(super) fn pow<V: Lanes>(x: V, y: V) -> V {
     if V::all(usable) { power } else { V::blend(usable, power, by_lane(x, y, pow_of_one_lane::<V::Element>)) }
 }
 
-/// The sine of `x` plus `quarter_turns`. `exact` takes the lanes that are too large for a short reduction.
+/// `(sin(r), cos(r), k)`, where `x` is `r` and `k` quarter turns.
 #[inline(always)]
-pub(super) fn sine<V: Lanes>(x: V, quarter_turns: f64, exact: impl Fn(f64, f64) -> f64) -> V {
-    if !V::Element::IS_DOUBLE {
-        return by_lane(x, x, exact);
-    }
-    let (half, one) = (V::splat(0.5), V::splat(1.0));
+fn circle<V: Lanes>(x: V) -> (V, V, V) {
     let k = nearest(x, FRAC_2_PI);
     let mut r = x;
     for part in HALF_PI {
         r = k.mul_add(V::splat(-part), r);
     }
     let z = r * r;
-    let (sin, cos) = ((r * z).mul_add(polynomial(z, SIN), r), z.mul_add(polynomial(z, COS), one));
+    (odd_series(r, z, SIN), z.mul_add(polynomial(z, COS), V::splat(1.0)), k)
+}
+
+/// `value`, with `exact` in the lanes that are too large, or too narrow, for the short reduction of [`circle`].
+#[inline(always)]
+fn unless_large<V: Lanes>(x: V, value: V, exact: impl Fn(f64, f64) -> f64) -> V {
+    let small = x.abs().less(V::splat(1e6));
+    match V::Element::IS_DOUBLE {
+        true if V::all(small) => value,
+        true => V::blend(small, value, by_lane(x, x, exact)),
+        false => by_lane(x, x, exact),
+    }
+}
+
+/// The sine of `x` plus `quarter_turns`.
+#[inline(always)]
+pub(super) fn sine<V: Lanes>(x: V, quarter_turns: f64, exact: impl Fn(f64, f64) -> f64) -> V {
+    let ((sin, cos, k), half) = (circle(x), V::splat(0.5));
     let half_turns = (k + V::splat(quarter_turns)) * half;
     let turns = half_turns.floor() * half;
     let value = V::blend(half_turns.equal(half_turns.floor()), sin, cos);
-    let value = value * indicator::<V>(turns.equal(turns.floor())).mul_add(V::splat(2.0), -one);
-    let small = x.abs().less(V::splat(1e6));
-    if V::all(small) { value } else { V::blend(small, value, by_lane(x, x, exact)) }
+    unless_large(x, value * indicator::<V>(turns.equal(turns.floor())).mul_add(V::splat(2.0), V::splat(-1.0)), exact)
+}
+
+#[inline(always)]
+pub(super) fn tan<V: Lanes>(x: V) -> V {
+    let (sin, cos, k) = circle(x);
+    let half_turns = k * V::splat(0.5);
+    let is_even = half_turns.equal(half_turns.floor());
+    unless_large(x, V::blend(is_even, sin, -cos) / V::blend(is_even, cos, sin), |x, _| x.tan())
 }

@@ -53,12 +53,12 @@ pub trait Vector: Lanes {
         fn pow(self, other) = maths::pow(self, other);
         fn sin(self) = maths::sine(self, 0.0, |x, _| x.sin());
         fn cos(self) = maths::sine(self, 1.0, |x, _| x.cos());
-        fn tan(self) = by_lane(self, self, |x, _| x.tan());
-        fn asin(self) = by_lane(self, self, |x, _| x.asin());
-        fn acos(self) = by_lane(self, self, |x, _| x.acos());
-        fn atan(self) = by_lane(self, self, |x, _| x.atan());
-        fn sinh(self) = by_lane(self, self, |x, _| x.sinh());
-        fn cosh(self) = by_lane(self, self, |x, _| x.cosh());
+        fn tan(self) = maths::tan(self);
+        fn asin(self) = maths::asin(self);
+        fn acos(self) = maths::acos(self);
+        fn atan(self) = maths::atan(self);
+        fn sinh(self) = maths::sinh(self);
+        fn cosh(self) = maths::cosh(self);
 
         fn bit_and(self, other) = by_lane(self, other, |a, b| f64::from(a as i32 & b as i32));
         fn bit_or(self, other) = by_lane(self, other, |a, b| f64::from(a as i32 | b as i32));

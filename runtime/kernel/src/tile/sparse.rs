@@ -9,6 +9,11 @@ use crate::simd::{Cache, Element, Fold, Lanes, MAX_WIDTH, Vector, prefetch};
 /// How far ahead the stored cells and their columns are fetched, in cells.
 const LOOKAHEAD: usize = 1024;
 
+/// A dense operand of this size is mostly outside the second cache, so what the stored cells select is fetched early.
+const DISTANT_BYTES: usize = 1 << 20;
+const ROWS_AHEAD: usize = 8;
+const CELLS_AHEAD: usize = 32;
+
 /// The pattern of some rows.
 #[derive(Clone, Copy)]
 pub struct SparseRows<'a> {
@@ -39,6 +44,23 @@ fn selected<T>(dense: *const [T], width: usize, column: u32) -> *const T {
     dense.cast::<T>().wrapping_add(offset)
 }
 
+/// For each stored cell, the column of the one that comes `distance` later. None if `dense` is at hand.
+#[inline(always)]
+fn upcoming<T>(columns: &[u32], distance: usize, dense: *const [T]) -> &[u32] {
+    if dense.len() >= DISTANT_BYTES / size_of::<T>() { columns.get(distance..).unwrap_or(&[]) } else { &[] }
+}
+
+/// Fetches `N` vectors of the row that a column selects.
+#[inline(always)]
+fn fetch_row<V: Lanes, const N: usize>(first: *const V::Element, width: usize, column: Option<&u32>) {
+    if let Some(&column) = column {
+        let row = first.wrapping_add(column as usize * width).addr();
+        for line in 0..(N * size_of::<V>()).div_ceil(64) {
+            prefetch(row + 64 * line, Cache::First);
+        }
+    }
+}
+
 #[inline(always)]
 fn fetch_later<T>(cells: &[T]) {
     prefetch(cells.as_ptr().wrapping_add(LOOKAHEAD).addr(), Cache::First);
@@ -49,7 +71,11 @@ fn fetch_later<T>(cells: &[T]) {
 pub fn gather_scaled<T: Element, V: Lanes<Element = T>>(out: &mut [T], columns: &[u32], values: &[T], v: &[T]) {
     let (out, out_rest) = out.as_chunks_mut::<8>();
     let (values, values_rest) = values.as_chunks::<8>();
+    let mut later = upcoming(columns, CELLS_AHEAD, v).as_chunks::<8>().0.iter();
     for ((out, columns), values) in out.iter_mut().zip(columns.as_chunks::<8>().0).zip(values) {
+        if let Some(later) = later.next() {
+            later.iter().for_each(|&column| prefetch(v.as_ptr().wrapping_add(column as usize).addr(), Cache::First));
+        }
         fetch_later(columns);
         fetch_later(values);
         for i in 0..8 {
@@ -125,11 +151,12 @@ fn product_strip<T: Element, V: Lanes<Element = T>, const N: usize>(
     col: usize,
 ) {
     let last = width - col - (N - 1) * V::WIDTH;
-    let mask = V::first(last);
+    let (mask, mut later) = (V::first(last), upcoming(x.columns, ROWS_AHEAD, b).iter());
     for row in 0..x.rows() {
         // The sums swap places, which makes two chains of additions.
         let (mut sums, mut others) = ([V::splat(0.0); N], [V::splat(0.0); N]);
         for (&column, &value) in x.columns[x.stored(row)].iter().zip(&values[x.stored(row)]) {
+            fetch_row::<V, N>(b.as_ptr().wrapping_add(col), width, later.next());
             let (from, factor) = (selected(b, width, column).wrapping_add(col), V::broadcast(value));
             for n in 0..N {
                 // SAFETY: `selected` has checked the row, and the mask ends with it.
@@ -175,6 +202,7 @@ fn cross_strip<T: Element, V: Lanes<Element = T>, const N: usize>(
 ) {
     let last = width - col - (N - 1) * V::WIDTH;
     let (mask, totals) = (V::first(last), std::ptr::from_mut(totals));
+    let mut later = upcoming(x.columns, ROWS_AHEAD, totals).iter();
     for row in 0..x.rows() {
         let mut across = [V::splat(0.0); N];
         for n in 0..N {
@@ -182,6 +210,7 @@ fn cross_strip<T: Element, V: Lanes<Element = T>, const N: usize>(
             across[n] = unsafe { load_part(b.as_ptr().add(row * width + col + n * V::WIDTH), n + 1 == N, mask) };
         }
         for (&column, &value) in x.columns[x.stored(row)].iter().zip(&values[x.stored(row)]) {
+            fetch_row::<V, N>(totals.cast::<T>().wrapping_add(col), width, later.next());
             let (to, factor) = (selected(totals, width, column).wrapping_add(col).cast_mut(), V::broadcast(value));
             for n in 0..N {
                 // SAFETY: `selected` has checked the row, and the mask ends with it.
@@ -222,6 +251,7 @@ fn sample<T: Element, V: Lanes<Element = T>, const N: usize, const LONG: bool>(
     let mask = V::first(width - before - (N - 1) * V::WIDTH);
     // Each dot product waits here as a vector, until there are enough to be summed across together.
     let (mut waiting, mut at) = ([V::splat(0.0); MAX_WIDTH], 0);
+    let later = upcoming(x.columns, ROWS_AHEAD, v);
     // SAFETY: `u` has `width` cells for each row, `selected` checks the rows of `v`, the mask ends with them, and
     // `at` counts the stored cells, for each of which `out` has room.
     unsafe {
@@ -231,6 +261,7 @@ fn sample<T: Element, V: Lanes<Element = T>, const N: usize, const LONG: bool>(
                 kept[n] = load_part(left.add(before + n * V::WIDTH), n + 1 == N, mask);
             }
             for &column in &x.columns[x.stored(row)] {
+                fetch_row::<V, N>(v.as_ptr(), width, later.get(at));
                 let right = selected(v, width, column);
                 let mut sum = kept[0] * load_part(right.add(before), N == 1, mask);
                 for n in 1..N {
