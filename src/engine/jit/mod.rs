@@ -169,9 +169,15 @@ impl Tiers {
     }
 
     /// Notes work that a loop does without compiled code, and gives that code if there is some by now.
-    pub(super) fn poll(&self, watch: &Watch, work: u64, kernel: impl FnOnce() -> Kernel) -> Option<Address> {
+    pub(super) fn poll(
+        &self,
+        watch: &Watch,
+        work: u64,
+        is_serial: bool,
+        kernel: impl FnOnce() -> Kernel,
+    ) -> Option<Address> {
         let before = watch.work.load(Relaxed);
-        if work < SERIAL_WORK && watch.slot.get().is_some_and(|slot| slot.work.load(Relaxed) >= WARM) {
+        if is_serial && watch.slot.get().is_some_and(|slot| slot.work.load(Relaxed) >= WARM) {
             self.shared.is_urgent.store(true, Relaxed);
         }
         let address = if watch.slot.get().is_none() {
@@ -308,7 +314,7 @@ impl LoopCompiler for Tiers {
             let note = site.note.get_or_init(|| Arc::new((Watch::default(), site.code().cost() as u64)));
             let Some((watch, cost)) = note.downcast_ref::<(Watch, u64)>() else { continue };
             let work = (cells as u64).saturating_mul(*cost).saturating_add(CALL_WORK);
-            if let Some(address) = self.poll(watch, work, || Kernel::cell_loop(site.code())) {
+            if let Some(address) = self.poll(watch, work, work < SERIAL_WORK, || Kernel::cell_loop(site.code())) {
                 address.install(site);
             }
         }

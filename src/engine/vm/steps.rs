@@ -133,7 +133,9 @@ impl<'a> Machine<'a> {
         if self.laps < LAPS_PER_REPORT && scalar_loop.watch.has_started() {
             return None;
         }
-        self.program.tiers.poll(&scalar_loop.watch, take(&mut self.laps) * LAP_WORK, || scalar_loop.kernel.clone())
+        self.program
+            .tiers
+            .poll(&scalar_loop.watch, take(&mut self.laps) * LAP_WORK, true, || scalar_loop.kernel.clone())
     }
 
     /// Runs the rest of the loop, and gives the step to go on from: its end, or one that is about to fail. Gives

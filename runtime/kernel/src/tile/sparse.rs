@@ -12,7 +12,6 @@ const LOOKAHEAD: usize = 1024;
 /// A dense operand of this size is mostly outside the second cache, so what the stored cells select is fetched early.
 const DISTANT_BYTES: usize = 1 << 20;
 const ROWS_AHEAD: usize = 8;
-const CELLS_AHEAD: usize = 32;
 
 /// The pattern of some rows.
 #[derive(Clone, Copy)]
@@ -44,10 +43,12 @@ fn selected<T>(dense: *const [T], width: usize, column: u32) -> *const T {
     dense.cast::<T>().wrapping_add(offset)
 }
 
-/// For each stored cell, the column of the one that comes `distance` later. None if `dense` is at hand.
+/// For each stored cell, the column of a later one. None if `dense` is at hand, or if its rows are so short that the
+/// CPU looks far enough ahead by itself.
 #[inline(always)]
-fn upcoming<T>(columns: &[u32], distance: usize, dense: *const [T]) -> &[u32] {
-    if dense.len() >= DISTANT_BYTES / size_of::<T>() { columns.get(distance..).unwrap_or(&[]) } else { &[] }
+fn upcoming<T>(columns: &[u32], dense: *const [T], width: usize) -> &[u32] {
+    let is_worthwhile = dense.len() >= DISTANT_BYTES / size_of::<T>() && width * size_of::<T>() > 64;
+    columns.get(ROWS_AHEAD..).filter(|_| is_worthwhile).unwrap_or(&[])
 }
 
 /// Fetches `N` vectors of the row that a column selects.
@@ -71,11 +72,7 @@ fn fetch_later<T>(cells: &[T]) {
 pub fn gather_scaled<T: Element, V: Lanes<Element = T>>(out: &mut [T], columns: &[u32], values: &[T], v: &[T]) {
     let (out, out_rest) = out.as_chunks_mut::<8>();
     let (values, values_rest) = values.as_chunks::<8>();
-    let mut later = upcoming(columns, CELLS_AHEAD, v).as_chunks::<8>().0.iter();
     for ((out, columns), values) in out.iter_mut().zip(columns.as_chunks::<8>().0).zip(values) {
-        if let Some(later) = later.next() {
-            later.iter().for_each(|&column| prefetch(v.as_ptr().wrapping_add(column as usize).addr(), Cache::First));
-        }
         fetch_later(columns);
         fetch_later(values);
         for i in 0..8 {
@@ -151,7 +148,7 @@ fn product_strip<T: Element, V: Lanes<Element = T>, const N: usize>(
     col: usize,
 ) {
     let last = width - col - (N - 1) * V::WIDTH;
-    let (mask, mut later) = (V::first(last), upcoming(x.columns, ROWS_AHEAD, b).iter());
+    let (mask, mut later) = (V::first(last), upcoming(x.columns, b, width).iter());
     for row in 0..x.rows() {
         // The sums swap places, which makes two chains of additions.
         let (mut sums, mut others) = ([V::splat(0.0); N], [V::splat(0.0); N]);
@@ -202,7 +199,7 @@ fn cross_strip<T: Element, V: Lanes<Element = T>, const N: usize>(
 ) {
     let last = width - col - (N - 1) * V::WIDTH;
     let (mask, totals) = (V::first(last), std::ptr::from_mut(totals));
-    let mut later = upcoming(x.columns, ROWS_AHEAD, totals).iter();
+    let mut later = upcoming(x.columns, totals, width).iter();
     for row in 0..x.rows() {
         let mut across = [V::splat(0.0); N];
         for n in 0..N {
@@ -251,7 +248,7 @@ fn sample<T: Element, V: Lanes<Element = T>, const N: usize, const LONG: bool>(
     let mask = V::first(width - before - (N - 1) * V::WIDTH);
     // Each dot product waits here as a vector, until there are enough to be summed across together.
     let (mut waiting, mut at) = ([V::splat(0.0); MAX_WIDTH], 0);
-    let later = upcoming(x.columns, ROWS_AHEAD, v);
+    let later = upcoming(x.columns, v, width);
     // SAFETY: `u` has `width` cells for each row, `selected` checks the rows of `v`, the mask ends with them, and
     // `at` counts the stored cells, for each of which `out` has room.
     unsafe {
