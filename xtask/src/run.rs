@@ -31,6 +31,9 @@ fn prepare(source: &Source, explain: Option<Explain>, cx: &Context, tiers: Arc<T
     if let Some(stats) = &cx.stats {
         stats.add(Count::PlanningMicros, start.elapsed().as_micros() as u64);
     }
+    for name in options.arguments.keys().filter(|name| !names_argument(&ir, name)) {
+        cx.warn(&format!("the script does not read `${name}`"));
+    }
     if let Some(explain) = explain.filter(|_| cluster::is_first()) {
         crate::tell(&explanation(&ir, &options.fusion, explain.stage(), Format::Text));
         // That stage ends with the trace already.
@@ -39,6 +42,11 @@ fn prepare(source: &Source, explain: Option<Explain>, cx: &Context, tiers: Arc<T
         }
     }
     Ok(Program::new(ir, &options, tiers).with_progress())
+}
+
+fn names_argument(program: &ir::Program, name: &str) -> bool {
+    let mut after_dollars = program.sources.files.values().flat_map(|file| file.text.split('$').skip(1));
+    after_dollars.any(|text| text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next() == Some(name))
 }
 
 /// Applies the options that say how to run.

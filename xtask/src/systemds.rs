@@ -1,6 +1,7 @@
 //! Rewrites SystemDS's command line into ours, so that one parser serves both and they can be mixed.
 
 use std::ffi::{OsStr, OsString};
+use std::path::Path;
 
 use clap::{Command, ValueEnum};
 use fusedml_runtime::Sink;
@@ -49,7 +50,10 @@ pub fn translate(words: impl Iterator<Item = OsString>, cli: &Command) -> Vec<Os
             _ => positional.push(word),
         }
     }
-    if positional.first().is_some_and(|first| first == "help" || cli.find_subcommand(first).is_some()) {
+    // A misspelt command goes to the parser too, which suggests the right one.
+    let is_misspelt = |word: &OsString| script.is_empty() && !Path::new(word).exists() && is_word(word);
+    let is_command = |word: &OsString| word == "help" || cli.find_subcommand(word).is_some() || is_misspelt(word);
+    if positional.first().is_some_and(is_command) {
         line.push(positional.remove(0));
     } else if !(script.is_empty() && positional.is_empty()) {
         line.push("run".into());
@@ -75,6 +79,10 @@ fn option(name: &str, value: Option<OsString>) -> OsString {
 
 fn is_option(word: &str) -> bool {
     word.len() > 1 && word.starts_with('-') && word.parse::<f64>().is_err()
+}
+
+fn is_word(word: &OsStr) -> bool {
+    word.as_encoded_bytes().iter().all(u8::is_ascii_lowercase)
 }
 
 fn is_local(mode: &OsStr) -> bool {

@@ -20,6 +20,11 @@ fn both_spellings_pass_arguments() {
 }
 
 #[test]
+fn a_misspelt_argument_gets_a_warning() {
+    Sandbox::with("print(ifdef($rate, 1))").run("s.dml rat=2").warns("1\n", "does not read `$rat`");
+}
+
+#[test]
 fn a_script_may_have_the_name_of_a_command() {
     let sandbox = Sandbox::with("");
     sandbox.write("check", "print(1)");
@@ -32,6 +37,7 @@ fn a_wrong_call_has_status_2() {
     for (line, words) in [
         ("", "Usage"),
         ("run", "SCRIPT"),
+        ("explian s.dml", "similar subcommand exists: 'explain'"),
         ("s.dml --jit soon", "auto, sync, off"),
         ("s.dml --threads 0", "from 1 to"),
         ("s.dml --memory lots", "a size such as"),
