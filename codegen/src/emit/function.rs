@@ -15,6 +15,8 @@ use crate::schedule::{Arg, Block, Function, Instruction, Op, Ty, Var};
 
 /// The most operators in one expression.
 const FOLDED_OPERATORS: usize = 12;
+/// The most temporaries that wait at once. Each instruction looks at them all.
+const MAX_WAITING: usize = 64;
 
 pub(super) struct FunctionEmitter<'a, 'b> {
     pub module: &'b mut Emitter<'a>,
@@ -316,7 +318,8 @@ impl FunctionEmitter<'_, '_> {
         // A `Select` might not evaluate it, and the others would be hard to read.
         let wants_plain = matches!(instruction.op, Op::Select | Op::Concat | Op::Fused(_));
         let skips = |waiting: &Waiting| wants_plain && (waiting.value.fallible || waiting.value.ty == Ty::Str);
-        if self.waiting.iter().any(|waiting| waiting.reads.iter().any(spoils) || skips(waiting)) {
+        let is_urgent = |waiting: &Waiting| waiting.reads.iter().any(spoils) || skips(waiting);
+        if self.waiting.len() >= MAX_WAITING || self.waiting.iter().any(is_urgent) {
             self.flush();
         }
     }
