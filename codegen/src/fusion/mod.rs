@@ -1,8 +1,8 @@
-//! The fusion planner: puts every operator on matrices into an [`Op::Fused`](crate::ir::Op::Fused).
+//! The fusion planner: puts every operator on matrices into an [`Op::Fused`].
 //!
-//! It works on blocks: the parts of a region between readings of the clock. For each, [`graph`] builds the DAG,
-//! [`estimate`] sizes it, [`memo`] lists the partial plans that each [`template`] allows, and [`select`] chooses
-//! among them, with [`group`] forming passes and [`cost`] pricing them. Then [`extract`] writes each pass as a plan.
+//! It works on blocks: the parts of a region between readings of the clock. For each, `graph` builds the DAG,
+//! `estimate` sizes it, `memo` lists the partial plans that each `template` allows, and `select` chooses
+//! among them, with `group` forming passes and `cost` pricing them. Then `extract` writes each pass as a plan.
 
 mod classes;
 mod cleanup;

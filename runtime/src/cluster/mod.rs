@@ -1,7 +1,7 @@
 //! One script on several MPI ranks.
 //!
 //! Every rank runs the whole script, and holds the same scalars, lists, frames and small matrices. Of a large matrix
-//! it holds a [`Split`]. Whatever leads to an exchange must therefore rest on values that all ranks agree on: shapes
+//! it holds a `Split`. Whatever leads to an exchange must therefore rest on values that all ranks agree on: shapes
 //! and layouts, and never the format of one rank's part. Only the script's thread exchanges, and not inside `parfor`.
 #![forbid(unsafe_code)]
 #![cfg_attr(not(feature = "io"), allow(dead_code, reason = "some exchanges serve only files"))]

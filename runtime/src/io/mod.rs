@@ -1,4 +1,4 @@
-//! Reading and writing files. To add a format, give it a [`Format`] and an arm in [`read`] and in [`write`].
+//! Reading and writing files. To add a format, give it a [`Format`] and an arm in [`read()`] and in [`write()`].
 
 mod binary;
 mod cells;

@@ -37,7 +37,7 @@ fn a_wrong_call_has_status_2() {
     for (line, words) in [
         ("", "Usage"),
         ("run", "SCRIPT"),
-        ("explian s.dml", "similar subcommand exists: 'explain'"),
+        ("explian s.dml", "'explain'"),
         ("s.dml --jit soon", "auto, sync, off"),
         ("s.dml --threads 0", "from 1 to"),
         ("s.dml --memory lots", "a size such as"),

@@ -3,9 +3,9 @@
 //! It looks at shapes and layouts alone, never at formats or cells. So every rank makes the same exchanges in the same
 //! order, and the compiler can show them.
 //!
-//! 1. [`choose`] finds the layout in which each term is cheapest.
-//! 2. [`restate`] writes each output in that layout, as local terms and exchanges.
-//! 3. [`stages`] cuts those into one plan for each round of exchanges.
+//! 1. `choose` finds the layout in which each term is cheapest.
+//! 2. `restate` writes each output in that layout, as local terms and exchanges.
+//! 3. `stages` cuts those into one plan for each round of exchanges.
 #![forbid(unsafe_code)]
 
 mod choose;
