@@ -86,9 +86,9 @@ def probe(name: str, amount: float, options: argparse.Namespace) -> float:
 
 
 def share_of_bound(case: str, seconds: float, megaflops: float, options: argparse.Namespace) -> list[str]:
-    """The time for the case's reading or its arithmetic over its own, and the bandwidth, which drifts, just after it."""
+    """The time for the case's reading or arithmetic over its own; and the bandwidth, which drifts, just after it."""
     with open(HERE / "bounds.tsv") as table:
-        read, flops = next((float(row[1]), float(row[2])) for row in csv.reader(table, delimiter="\t") if row[0] == case)
+        read, flops = next(map(float, row[1:3]) for row in csv.reader(table, delimiter="\t") if row[0] == case)
     megabytes = probe("bandwidth", PROBE_MEGABYTES, options)
     return [f"{max(read / megabytes, flops / megaflops) / seconds:.0%}", f"{megabytes / 1e3:.0f}"]
 

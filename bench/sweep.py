@@ -38,10 +38,15 @@ class Shape:
     density: float = 1.0
 
 
+def side(density: float) -> int:
+    """Of a square with four million non-zeros."""
+    return int((4e6 / density) ** 0.5)
+
+
 SWEEPS = {
     "columns": [Shape(str(m), 8_000_000 // m, m) for m in (1, 2, 3, 5, 10, 17, 40, 100, 300, 1000, 10_000, 1_000_000)],
     "cells": [Shape(f"1e{k}", 10**k // 20, 20) for k in range(2, 9)],
-    "density": [Shape(f"{d:g}", n, n, d) for d in (1e-5, 1e-4, 1e-3, 0.01, 0.1, 0.3, 1) for n in [int((4e6 / d) ** 0.5)]],
+    "density": [Shape(f"{d:g}", side(d), side(d), d) for d in (1e-5, 1e-4, 1e-3, 0.01, 0.1, 0.3, 1)],
 }
 
 
@@ -78,7 +83,7 @@ def main() -> None:
             command = [options.fusedml, "run", file.name, "--jit", "sync", "--threads", options.threads]
             printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
         columns.append([shape.label, *(f"{float(time):.0f}" for time in printed.split())])
-    for name, row in zip([options.sweep, *options.names], zip(*columns)):
+    for name, row in zip([options.sweep, *options.names], zip(*columns, strict=True), strict=True):
         print(f"{name:18}" + "".join(f"{cell:>8}" for cell in row))
 
 

@@ -13,7 +13,7 @@ def scan(e: NumPy, step: Any, state: Any, *sequences: Any) -> Any:
     if hasattr(e, "jax"):
         return e.jax.lax.scan(lambda state, items: (step(state, *items), None), state, sequences)[0]
     step = e.xp.compile(step) if hasattr(e.xp, "compile") else step
-    for items in zip(*sequences):
+    for items in zip(*sequences, strict=True):
         state = step(state, *items)
     return state
 

@@ -83,6 +83,7 @@ impl<T: Element> Action<T> {
             Term::Unary(UnaryOp::Neg, x) => (Self::Neg, x, [None; 2]),
             Term::Unary(UnaryOp::Abs, x) => (Self::Abs, x, [None; 2]),
             Term::Unary(UnaryOp::Sqrt, x) => (Self::Sqrt, x, [None; 2]),
+            Term::Unary(UnaryOp::IsNan, x) => (Self::Ne, x, [Some(x), None]),
             Term::Unary(op, x) => (Self::Call(op.entry()), x, [None; 2]),
             Term::Binary(BinaryOp::Mul, a, b) if a == b => (Self::Square, a, [None; 2]),
             Term::Binary(op, a, b) => match Self::binary(op) {

@@ -112,8 +112,8 @@ impl Builder<'_> {
         let is_best = self.binary(BinaryOp::Eq, x, best);
         let counting = self.add(Op::Seq(one, last, Some(one), false), cols, 1);
         let columns = self.transposed(counting);
-        let candidates = self.cell(Term::Select(is_best, columns, one));
+        let candidates = self.binary(BinaryOp::Mul, is_best, columns);
         let last = self.fold(Fold::Max, Axis::Row, candidates);
-        if cols == 0 { self.binary(BinaryOp::Max, last, one) } else { last }
+        self.binary(BinaryOp::Max, last, one)
     }
 }

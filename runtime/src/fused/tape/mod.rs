@@ -5,21 +5,21 @@
 //! and bounds that it was recorded for, and because no action but a loop is given the same cells to read and to write.
 #![allow(unsafe_code)]
 
+mod frame;
 mod record;
 
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
 
-use fusedml_kernel::simd::{Ahead, LoopCall, MAX_WIDTH, Stream};
-use fusedml_kernel::tile::{Strided, by_element, primitives};
+use fusedml_kernel::tile::by_element;
 use fusedml_kernel::{Fold, Term};
 
+use self::frame::Frame;
 use super::leaf::Leaf;
-use super::loops::{self, LoopKernel};
-use super::totals::{Lanes, fold_lanes};
+use super::loops::LoopKernel;
 use super::workspace::Workspace;
-use super::{Operands, Output, alone, dense, sweep};
+use super::{Operands, Output, sweep};
 use crate::matrix::{Buffer, memory};
 use crate::{Context, Dense, Element, Result, Settings};
 
@@ -29,7 +29,6 @@ const BASES: usize = 64;
 const STREAMS: usize = 32;
 /// A tape's tile may be this many times a sweep's: it then leaves the first cache, but spares a sweep's set-up.
 const TILES: usize = 4;
-const REPORTED_TOGETHER: usize = 16;
 
 pub struct Tape<T: Element> {
     /// Base 0 is the scratch memory. Then come the operands, the results and the windows.
@@ -134,14 +133,6 @@ struct Loop<T: Element> {
     evaluated: AtomicUsize,
 }
 
-/// The addresses and numbers of one call. The recorder uses none before it is set.
-struct Frame<T> {
-    bases: [MaybeUninit<*mut T>; BASES],
-    numbers: [MaybeUninit<f64>; NUMBERS],
-    /// That of all its matrices, if the tape is flat.
-    shape: Option<(usize, usize)>,
-}
-
 /// Calls go through these, so that the code behind them is compiled in this crate alone.
 type Player<T> = fn(&Tape<T>, &Context, &mut Frame<T>, &mut dyn Operands<T>, &mut [Output<T>]) -> Result<bool>;
 
@@ -151,11 +142,7 @@ impl<T: Element> Tape<T> {
     pub fn run(&self, cx: &Context, operands: &mut impl Operands<T>, results: &mut [Output<T>]) -> Result<bool> {
         static DOUBLE: Player<f64> = Tape::play;
         static SINGLE: Player<f32> = Tape::play;
-        let mut frame = Frame {
-            bases: [const { MaybeUninit::uninit() }; BASES],
-            numbers: [const { MaybeUninit::uninit() }; NUMBERS],
-            shape: None,
-        };
+        let mut frame = Frame::new();
         if self.take(&mut frame, operands).is_none() {
             return Ok(false);
         }
@@ -262,119 +249,4 @@ impl<T: Element> Tape<T> {
 #[inline]
 fn is_small(settings: &Settings, cells: usize, work: usize) -> bool {
     cells / TILES <= settings.tile_cells && !sweep::is_worth_sharing(settings, work)
-}
-
-impl<T: Element> Frame<T> {
-    #[inline]
-    fn set_base(&mut self, base: usize, at: *mut T) {
-        self.bases[base % BASES].write(at);
-    }
-
-    #[inline]
-    fn set_number(&mut self, slot: Slot, x: f64) {
-        self.numbers[usize::from(slot) % NUMBERS].write(x);
-    }
-
-    #[inline]
-    fn number(&self, number: Number) -> f64 {
-        match number {
-            // SAFETY: see the type's note.
-            Number::In(slot) => unsafe { self.numbers[usize::from(slot) % NUMBERS].assume_init() },
-            Number::Literal(x) => x,
-        }
-    }
-
-    #[inline]
-    fn is_within(&self, bound: &Bound) -> bool {
-        match *bound {
-            Bound::Span { first, last, len, extent } => {
-                let (first, last) = (self.number(first), self.number(last));
-                first as i64 as f64 == first
-                    && first >= 1.0
-                    && last <= extent as f64
-                    && last - first == (len - 1) as f64
-            }
-            Bound::Size(size, wanted) => self.number(size) == wanted as f64,
-        }
-    }
-
-    #[inline]
-    fn at(&self, cells: Cells) -> *mut T {
-        // SAFETY: see the type's note.
-        unsafe { self.bases[usize::from(cells.base) % BASES].assume_init() }.wrapping_add(cells.offset)
-    }
-
-    /// # Safety
-    /// The action is the next one of a tape that has set up this frame.
-    #[inline(always)]
-    unsafe fn perform(&mut self, cx: &Context, action: &Action<T>, scale: usize, evaluator: Cells) {
-        let (run, ahead) = (primitives::<T>(), Ahead::default());
-        // SAFETY: see the module's note. Each slice is dropped before the next action.
-        unsafe {
-            let read = |cells: Cells| std::slice::from_raw_parts(self.at(cells), cells.len);
-            let write = |cells: Cells| std::slice::from_raw_parts_mut(self.at(cells), cells.len);
-            match *action {
-                Action::Set(slot, x) => self.set_number(slot, x),
-                Action::Read(slot, cells) => self.set_number(slot, (*self.at(cells)).to_f64()),
-                Action::Compute(slot, term) => {
-                    self.set_number(slot, alone::on_numbers(term, |slot| self.number(Number::In(slot as Slot))));
-                }
-                Action::Splat(to, x) => {
-                    self.at(to).cast::<Lanes<T>>().write(Lanes([T::from_f64(self.number(x)); MAX_WIDTH]))
-                }
-                Action::Fill(to, x) => write(to).fill(T::from_f64(self.number(x))),
-                Action::Total(slot, fold, lanes) => {
-                    self.set_number(slot, fold_lanes(fold, &*self.at(lanes).cast::<Lanes<T>>()))
-                }
-                Action::Window { base, from, first, stride } => {
-                    let skipped = self.number(Number::In(first)) as isize - 1;
-                    self.set_base(base.into(), self.at(from).wrapping_offset(skipped * stride));
-                }
-                Action::Copy(to, View { cells, shape, strides }) => {
-                    (run.copy)(write(to), Strided::from_raw_parts(self.at(cells), shape, strides));
-                }
-                Action::Loop(ref cell_loop) => self.run_loop(cx, cell_loop, scale, self.at(evaluator)),
-                Action::Spread(to, column) => (run.spread)(write(to), read(column)),
-                Action::Cbind(to, [left, right], widths) => dense::cbind(write(to), read(left), read(right), widths),
-                Action::FoldRows(fold, to, x, y) => dense::fold_rows(fold, write(to), read(x), y.map(read), ahead),
-                Action::FoldColumns(fold, to, x, y) => {
-                    dense::fold_columns(fold, write(to), read(x), y.map(read), ahead);
-                }
-                Action::Product(to, [a, b], sizes) => dense::product(write(to), read(a), read(b), sizes, ahead),
-                Action::Cross(to, [a, b], sizes, symmetric) => {
-                    dense::cross(write(to), read(a), read(b), sizes, symmetric, ahead);
-                    if symmetric {
-                        dense::mirror(write(to), sizes[0]);
-                    }
-                }
-            }
-        }
-    }
-
-    /// # Safety
-    /// As for [`Self::perform`]; and `scratch` has room for the evaluator.
-    #[inline(always)]
-    unsafe fn run_loop(&self, cx: &Context, cell_loop: &Loop<T>, scale: usize, scratch: *mut T) {
-        let Loop { kernel, rows, evaluated, .. } = cell_loop;
-        let (mut inputs, mut outputs) = ([MaybeUninit::uninit(); STREAMS], [MaybeUninit::uninit(); STREAMS]);
-        for (stream, &(cells, step, row_step)) in inputs.iter_mut().zip(&cell_loop.inputs) {
-            stream.write(Stream { at: self.at(cells).cast_const(), step, row_step });
-        }
-        for (output, &cells) in outputs.iter_mut().zip(&cell_loop.outputs) {
-            output.write(self.at(cells));
-        }
-        let (rows, len) = (*rows, cell_loop.len * scale);
-        if !kernel.is_settled() {
-            // A lost count does no harm, and a locked instruction would cost as much as a small loop.
-            let calls = evaluated.load(Relaxed);
-            evaluated.store(calls.wrapping_add(1), Relaxed);
-            if calls < REPORTED_TOGETHER || calls.is_multiple_of(REPORTED_TOGETHER) {
-                let together = if calls < REPORTED_TOGETHER { 1 } else { REPORTED_TOGETHER };
-                loops::report(cx, [(kernel, rows * len * together)].into_iter());
-            }
-        }
-        let (inputs, outputs) = (inputs.as_ptr().cast(), outputs.as_ptr().cast());
-        // SAFETY: the caller's.
-        unsafe { kernel.run(&LoopCall { rows, len, inputs, outputs, ahead: Ahead::default() }, scratch) };
-    }
 }
