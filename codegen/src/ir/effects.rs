@@ -107,7 +107,7 @@ impl Function {
     }
 }
 
-fn within(first: &Stamp, last: &Stamp, extent: Dim) -> bool {
+pub(super) fn within(first: &Stamp, last: &Stamp, extent: Dim) -> bool {
     match (first.extent, last.extent, extent) {
         (Dim::Const(first), Dim::Const(last), Dim::Const(extent)) => 1 <= first && first <= last && last <= extent,
         _ => first.ty == Type::Null && last.ty == Type::Null,

@@ -3,6 +3,7 @@
 use fusedml_kernel::plan::Literal;
 use fusedml_kernel::{AggOp, Axis, BinaryOp, Scalar, ScalarType, UnaryOp};
 
+use super::effects::within;
 use super::{Dim, Op, Stamp, Type};
 
 /// Longer strings are built at run time, so that folding `s = s + s` cannot exhaust memory.
@@ -14,8 +15,8 @@ pub(super) fn stamp(op: &Op, args: &[&Stamp]) -> Stamp {
         Op::Const(ref value) => Stamp::of_constant(value.clone()),
         Op::Null => Stamp::of(Type::Null),
         Op::Unary(op) => unary(op, args[0]),
-        Op::Binary(op) => binary(op, args[0], args[1]),
-        Op::Select => select(args[0], args[1], args[2]),
+        Op::Binary(op) => checked(binary(op, args[0], args[1]), args),
+        Op::Select => checked(select(args[0], args[1], args[2]), args),
         Op::Aggregate(op, axis) => aggregate(op, axis, args[0]),
         Op::MatMul => product(args[0], args[1]),
         Op::Transpose if args[0].is_matrix() => Stamp { rows: args[0].cols, cols: args[0].rows, ..args[0].clone() },
@@ -27,7 +28,8 @@ pub(super) fn stamp(op: &Op, args: &[&Stamp]) -> Stamp {
         Op::Slice => match args[0].ty {
             Type::Matrix | Type::Frame => {
                 let (rows, cols) = args[0].range([args[1], args[2], args[3], args[4]]);
-                Stamp { rows, cols, ..args[0].clone() }
+                let is_inside = within(args[1], args[2], args[0].rows) && within(args[3], args[4], args[0].cols);
+                Stamp { rows, cols, fill: args[0].fill.filter(|_| is_inside), ..args[0].clone() }
             }
             Type::List => Stamp::of(Type::List),
             _ => Stamp::default(),
@@ -45,6 +47,11 @@ pub(super) fn stamp(op: &Op, args: &[&Stamp]) -> Stamp {
         Op::Coerce(to) => coerce(args[0], to),
         _ => Stamp::default(),
     }
+}
+
+/// A matrix whose cells are known is replaced by them, so they are known only if its shapes cannot raise an error.
+fn checked(result: Stamp, args: &[&Stamp]) -> Stamp {
+    Stamp { fill: result.fill.filter(|_| args.iter().all(|arg| arg.broadcasts_to(&result))), ..result }
 }
 
 fn folded(result: Result<Scalar, String>) -> Option<Stamp> {
