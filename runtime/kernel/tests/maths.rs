@@ -117,6 +117,17 @@ fn powers_with_exact_results_are_exact() {
     {
         assert_eq!(BinaryOp::Pow.apply(x, y), power);
     }
+    let bases = samples::<f64>(0);
+    let exponents: Vec<_> = (0..bases.len()).map(|at| (at % 141) as f64 - 70.0).collect();
+    for ((&x, &y), got) in
+        bases.iter().zip(&exponents).zip(on_vectors(Term::Binary(BinaryOp::Pow, 0, 1), &bases, &exponents))
+    {
+        assert_within_4_ulp(got, x.powf(y), || format!("{x:e} ^ {y}"));
+        assert!(got.is_nan() || got.to_bits() == BinaryOp::Pow.apply(x, y).to_bits(), "{x:e} ^ {y}");
+    }
+    for y in -22..=22 {
+        assert_eq!(BinaryOp::Pow.apply(10.0, y.into()), format!("1e{y}").parse::<f64>().unwrap());
+    }
     for (x, y) in (-1..1000).flat_map(|x| [0.2, 0.45, 0.75, 1.5, -0.25].map(|y| (f64::from(x), y))) {
         let (got, exact) = (BinaryOp::Pow.apply(x, y), x.powf(y));
         assert_within_4_ulp(got, exact, || format!("{x} ^ {y}"));

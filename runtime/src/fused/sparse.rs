@@ -69,7 +69,23 @@ pub fn join<T: Element>(parts: &[(CsrView<T>, Range<usize>)]) -> Result<Csr<T>> 
 
 pub fn without_zeros<T: Element>(x: Csr<T>) -> Result<Csr<T>> {
     let has_zeros = x.values().chunks(256).any(|values| values.iter().fold(false, |found, &x| found | (x == T::ZERO)));
-    if has_zeros { join(&[(x.view(), 0..x.cols())]) } else { Ok(x) }
+    if !has_zeros {
+        return Ok(x);
+    }
+    let (old, mut values) = x.into_parts();
+    let kept = values.iter().filter(|&&x| x != T::ZERO).count();
+    let (mut offsets, mut columns) = (memory::indices(old.offsets.len())?, memory::indices(kept + 1)?);
+    let (cells, mut end) = (&mut *values, 0);
+    for (row, offset) in old.offsets.windows(2).zip(&mut offsets[1..]) {
+        // Each cell is written, and kept or not, with no branch on the data.
+        for at in row[0]..row[1] {
+            (columns[end], cells[end]) = (old.columns[at], cells[at]);
+            end += usize::from(cells[end] != T::ZERO);
+        }
+        *offset = end;
+    }
+    columns.truncate(kept);
+    Ok(Csr::new(Pattern { cols: old.cols, offsets, columns }, Buffer::copy_of(&values[..kept])?))
 }
 
 /// For each row, the last column that holds its extreme, NaN aside; 1 if there is none.

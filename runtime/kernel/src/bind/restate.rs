@@ -167,6 +167,8 @@ impl Builder<'_> {
             }
             _ if left.looks_sparse() || right.cells() < LARGE => false,
             _ if right.looks_sparse() => rows <= THIN && !matches!(right.op, Op::Transposed(_)),
+            // Few long rows make too few blocks, and each would read all of the right operand.
+            _ if rows * cols <= 2 * LARGE && rows <= 4 * cols && inner >= 32 * rows.max(cols) => true,
             _ => rows < 16 || (!right.op.is_view() && right.cells() / 4 > left.cells() + rows * cols),
         };
         let op = if sums_over_rows { Op::Cross(self.transposed(a), b) } else { Op::Product(a, b) };

@@ -225,6 +225,43 @@ fn pow_of_one_lane<T: Element>(x: f64, y: f64) -> f64 {
     }
 }
 
+/// The product of two sums of a double and a much smaller one.
+#[inline(always)]
+fn long_product<V: Lanes>((a, a_low): (V, V), (b, b_low): (V, V)) -> (V, V) {
+    let high = a * b;
+    (high, a.mul_add(b_low, a_low.mul_add(b, a.mul_add(b, -high))))
+}
+
+/// `x^y` for a small whole `y`, in twice the precision so that exact results are exact; and the lanes where it holds.
+/// It leaves out -1, 2, 3 and 4, which loops spell as a plain quotient or product.
+#[inline(always)]
+fn whole_power<V: Lanes>(x: V, y: V) -> (V, V::Mask) {
+    let (zero, one) = (V::splat(0.0), V::splat(1.0));
+    let is_plain = y.eq(-one) + y.ge(V::splat(2.0)) * y.le(V::splat(4.0));
+    let applies = y.eq(y.floor()) * y.abs().le(V::splat(64.0)) * is_plain.not();
+    if V::all(applies.equal(zero)) {
+        return (zero, zero.less(zero));
+    }
+    let (mut rest, mut square, mut power) = (applies.select(y.abs(), zero), (x, zero), (one, zero));
+    while !V::all(rest.equal(zero)) {
+        let half = (rest * V::splat(0.5)).floor();
+        let (is_even, next) = (rest.equal(half + half), long_product(power, square));
+        power = (V::blend(is_even, power.0, next.0), V::blend(is_even, power.1, next.1));
+        (rest, square) = (half, long_product(square, square));
+    }
+    let ((high, low), mut value) = (power, power.0 + power.1);
+    if !V::all(zero.less_equal(y)) {
+        let inverse = one / high;
+        value = V::blend(
+            y.less(zero),
+            inverse.mul_add((-low).mul_add(inverse, (-high).mul_add(inverse, one)), inverse),
+            value,
+        );
+    }
+    let is_in_range = high.abs().gt(V::splat(1e-280)) * high.abs().lt(V::splat(1e280)) + x.eq(zero) * y.gt(zero);
+    (value, zero.less(applies * is_in_range))
+}
+
 #[inline(always)]
 pub(super) fn pow<V: Lanes>(x: V, y: V) -> V {
     let (zero, one) = (V::splat(0.0), V::splat(1.0));
@@ -236,6 +273,10 @@ pub(super) fn pow<V: Lanes>(x: V, y: V) -> V {
     }
     if !(V::FUSED && V::Element::IS_DOUBLE) {
         return by_lane(x, y, pow_of_one_lane::<V::Element>);
+    }
+    let (by_squaring, is_by_squaring) = whole_power(x, y);
+    if V::all(is_by_squaring) {
+        return by_squaring;
     }
     // ln(x) as a sum of two doubles, since `y` magnifies its error.
     let (f, e) = log_parts(x);
@@ -251,7 +292,7 @@ pub(super) fn pow<V: Lanes>(x: V, y: V) -> V {
     let (q, k) = exp_parts(product, Some(y.mul_add(log_low, y.mul_add(log, -product))));
     let power = (q + one).scale(k);
 
-    // Whole exponents, and simple fractions of whole numbers, often have exact results, which users expect.
+    // Simple fractions of whole numbers often have exact results, which users expect.
     let quarters = y * V::splat(4.0);
     let is_fraction = y.ne(y.floor()) * y.ne(V::splat(0.5)) * y.abs().le(V::splat(32.0));
     let is_not_whole = y.gt(zero) * (power - power.round()).abs().gt(power * V::splat(1e-14));
@@ -259,7 +300,9 @@ pub(super) fn pow<V: Lanes>(x: V, y: V) -> V {
     // Zero and one are common after a clamp or a mask, and need no call.
     let is_own_power = x.eq(one) + x.eq(zero) * y.gt(zero);
     let power = is_own_power.select(x.abs(), power);
-    let usable = zero.less(is_fraction * (is_irrational * product.abs().lt(V::splat(700.0)) + is_own_power));
+    let usable = is_fraction * (is_irrational * product.abs().lt(V::splat(700.0)) + is_own_power);
+    let (power, usable) =
+        (V::blend(is_by_squaring, by_squaring, power), zero.less(V::blend(is_by_squaring, one, usable)));
     if V::all(usable) { power } else { V::blend(usable, power, by_lane(x, y, pow_of_one_lane::<V::Element>)) }
 }
 
