@@ -43,18 +43,19 @@ fn selected<T>(dense: *const [T], width: usize, column: u32) -> *const T {
     dense.cast::<T>().wrapping_add(offset)
 }
 
-/// For each stored cell, the column of a later one. None if `dense` is at hand, or if its rows are so short that the
-/// CPU looks far enough ahead by itself.
+/// For each stored cell, the column of a later one. None if `dense` is at hand.
 #[inline(always)]
-fn upcoming<T>(columns: &[u32], dense: *const [T], width: usize) -> &[u32] {
-    let is_worthwhile = dense.len() >= DISTANT_BYTES / size_of::<T>() && width * size_of::<T>() > 64;
-    columns.get(ROWS_AHEAD..).filter(|_| is_worthwhile).unwrap_or(&[])
+fn upcoming<T>(columns: &[u32], dense: *const [T]) -> &[u32] {
+    columns.get(ROWS_AHEAD..).filter(|_| dense.len() >= DISTANT_BYTES / size_of::<T>()).unwrap_or(&[])
 }
 
-/// Fetches `N` vectors of the row that a column selects.
+/// Fetches `N` vectors of the row that a column selects. For one cache line the CPU looks far enough ahead by itself,
+/// and each instruction more would shorten its reach.
 #[inline(always)]
 fn fetch_row<V: Lanes, const N: usize>(first: *const V::Element, width: usize, column: Option<&u32>) {
-    if let Some(&column) = column {
+    if const { N * size_of::<V>() > 64 }
+        && let Some(&column) = column
+    {
         let row = first.wrapping_add(column as usize * width).addr();
         for line in 0..(N * size_of::<V>()).div_ceil(64) {
             prefetch(row + 64 * line, Cache::First);
@@ -148,7 +149,7 @@ fn product_strip<T: Element, V: Lanes<Element = T>, const N: usize>(
     col: usize,
 ) {
     let last = width - col - (N - 1) * V::WIDTH;
-    let (mask, mut later) = (V::first(last), upcoming(x.columns, b, width).iter());
+    let (mask, mut later) = (V::first(last), upcoming(x.columns, b).iter());
     for row in 0..x.rows() {
         // The sums swap places, which makes two chains of additions.
         let (mut sums, mut others) = ([V::splat(0.0); N], [V::splat(0.0); N]);
@@ -199,7 +200,7 @@ fn cross_strip<T: Element, V: Lanes<Element = T>, const N: usize>(
 ) {
     let last = width - col - (N - 1) * V::WIDTH;
     let (mask, totals) = (V::first(last), std::ptr::from_mut(totals));
-    let mut later = upcoming(x.columns, totals, width).iter();
+    let mut later = upcoming(x.columns, totals).iter();
     for row in 0..x.rows() {
         let mut across = [V::splat(0.0); N];
         for n in 0..N {
@@ -248,7 +249,7 @@ fn sample<T: Element, V: Lanes<Element = T>, const N: usize, const LONG: bool>(
     let mask = V::first(width - before - (N - 1) * V::WIDTH);
     // Each dot product waits here as a vector, until there are enough to be summed across together.
     let (mut waiting, mut at) = ([V::splat(0.0); MAX_WIDTH], 0);
-    let later = upcoming(x.columns, v, width);
+    let later = upcoming(x.columns, v);
     // SAFETY: `u` has `width` cells for each row, `selected` checks the rows of `v`, the mask ends with them, and
     // `at` counts the stored cells, for each of which `out` has room.
     unsafe {
