@@ -88,7 +88,10 @@ def probe(name: str, amount: float, options: argparse.Namespace) -> float:
 def share_of_bound(case: str, seconds: float, megaflops: float, options: argparse.Namespace) -> list[str]:
     """The time for the case's reading or arithmetic over its own; and the bandwidth, which drifts, just after it."""
     with open(HERE / "bounds.tsv") as table:
-        read, flops = next(map(float, row[1:3]) for row in csv.reader(table, delimiter="\t") if row[0] == case)
+        bounds = {row[0]: row[1:3] for row in csv.reader(table, delimiter="\t")}
+    if case not in bounds:
+        return ["-", "-"]
+    read, flops = map(float, bounds[case])
     megabytes = probe("bandwidth", PROBE_MEGABYTES, options)
     return [f"{max(read / megabytes, flops / megaflops) / seconds:.0%}", f"{megabytes / 1e3:.0f}"]
 

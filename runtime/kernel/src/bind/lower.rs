@@ -14,6 +14,7 @@ const LONGEST_LOOP: usize = 96;
 /// vectors: five sigmoids in one loop take almost three times as long as in five. Shorter pieces are not worth a loop.
 const LONGEST_CHAIN: u32 = 30;
 const SHORTEST_CHAIN: u32 = 12;
+const CACHED_CELLS: usize = 1 << 17;
 /// From this width a loop goes row by row, and so reads broadcast and sliced operands in place. Narrower rows would
 /// waste too much of their last vector, so those operands are copied to the shape of the tile.
 const WIDE: usize = 64;
@@ -218,7 +219,9 @@ impl Lowering<'_> {
             graph[id].shape() == graph[x].shape() && self.leaf(id).is_some_and(|leaf| self.forms[leaf] == Form::Packed)
         };
         let is_computed = self.leaf(x).is_none() && matches!(self.domain(x), Domain::Dense(_));
-        if fold == Fold::Sum && is_computed && factors.iter().all(is_in_place) {
+        // A loop reads two streams from memory faster than a fold does.
+        let is_at_hand = factors[0] == factors[1] || graph[x].cells() <= CACHED_CELLS;
+        if fold == Fold::Sum && is_computed && is_at_hand && factors.iter().all(is_in_place) {
             return factors.map(|factor| self.dense(factor)).into();
         }
         vec![self.native(x)]
