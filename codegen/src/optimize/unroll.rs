@@ -106,7 +106,17 @@ fn shares_a_pass(f: &Function, node: NodeId, body: RegionId, trips: u64) -> bool
     let goes_by_rows = |(value, next)| [value, next].iter().all(|value| ready.get(value) == Some(&Ready::ByRows));
     let has_barrier = ready.values().any(|&ready| ready == Ready::Later);
     let gains = |pair @ (value, _)| goes_by_rows(pair) && (is_large(value) || (trips >= MANY_TRIPS && !has_barrier));
-    reduced.into_iter().any(is_large) || carried().any(gains)
+    // A pass that runs ahead would hold a copy from each iteration for such a reader.
+    let is_late_reader = |&id: &NodeId| {
+        let waits = |arg: &ValueId| ready.get(arg) == Some(&Ready::ByRows) && is_large(*arg);
+        let is_total =
+            matches!(f[id].op, Op::Aggregate(..)) || matches!(f[id].op, Op::MatMul) && reduced.contains(&f[id].args[1]);
+        !is_total && f[id].args.iter().any(waits) && f[id].results.iter().any(|result| ready[result] == Ready::Later)
+    };
+    if carried().any(goes_by_rows) && f[body].nodes.iter().any(is_late_reader) {
+        return false;
+    }
+    reduced.iter().copied().any(is_large) || carried().any(gains)
 }
 
 /// Finds when each value of the body is ready. Gives those that are reduced over their rows as they go by.
