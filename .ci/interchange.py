@@ -209,6 +209,14 @@ def with_pyarrow() -> None:
     )
     check_reads({**expected, "types.parquet": np.array([[float(cell) for cell in cells], [np.nan] * 6])})
 
+    pq.write_table(numbers, "summed.parquet", compression="none", use_dictionary=False, write_page_checksum=True)
+    check_reads({"summed.parquet": DENSE})
+    damaged = bytearray(Path("summed.parquet").read_bytes())
+    damaged[1000] ^= 1
+    Path("damaged.parquet").write_bytes(damaged)
+    done = subprocess.run([FUSEDML, "-s", 'print(sum(read("damaged.parquet")))'], capture_output=True, check=False)
+    check("a page that fails its checksum", b"checksum mismatch" in done.stderr, True)
+
     awkward = ["a,b", 'say "hi"', "two\nlines", " padded ", "", None] * 200
     table = pa.table({**PEOPLE, "awkward, too": awkward})
     pq.write_table(table, "people.parquet")

@@ -98,3 +98,15 @@ fn wait<'a, D: ?Sized, S: Scope<'a>>(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_exchange_has_a_size() {
+        let half = 1 << 30;
+        assert_eq!(partition(&[half, half - 1]).unwrap().1, [0, half as Count]);
+        assert!(partition(&[half, half]).unwrap_err().message().ends_with("its limit is 2147483647"));
+    }
+}

@@ -53,3 +53,28 @@ impl Drop for Level {
         DEPTH.set(DEPTH.get() - 1);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::hint::black_box;
+
+    use super::*;
+
+    fn descend<const BYTES: usize>() -> Result<()> {
+        let frame = black_box([0_u8; BYTES]);
+        nested(descend::<BYTES>).inspect(|()| _ = black_box(&frame))
+    }
+
+    #[test]
+    fn recursion_stops_at_the_stack_budget_or_the_depth() {
+        let error = descend::<10_000>().unwrap_err();
+        assert!(error.message().ends_with("more than 1 MiB of this thread's stack"), "{error}");
+
+        const STACK: usize = 64 << 20;
+        let roomy = std::thread::Builder::new().stack_size(STACK).spawn(|| {
+            declare_stack(STACK);
+            descend::<1>().unwrap_err()
+        });
+        assert_eq!(roomy.unwrap().join().unwrap().message(), "calls nest more than 10000 deep");
+    }
+}

@@ -10,6 +10,11 @@ pub fn check_length(bytes: usize) -> Result<()> {
     memory::check_uncounted(bytes, 4)
 }
 
+/// `push_str` that reports a lack of memory.
+pub(crate) fn append(text: &mut String, part: &str) -> Result<()> {
+    check_length(text.len() + part.len()).map(|()| text.push_str(part))
+}
+
 /// `format!` that reports a lack of memory.
 pub fn concatenate(parts: Arguments) -> Result<String> {
     let mut joined = Joined::default();
@@ -25,7 +30,7 @@ struct Joined {
 
 impl Write for Joined {
     fn write_str(&mut self, part: &str) -> fmt::Result {
-        self.fault = check_length(self.text.len() + part.len()).err();
-        if self.fault.is_some() { Err(fmt::Error) } else { self.text.write_str(part) }
+        self.fault = append(&mut self.text, part).err();
+        if self.fault.is_some() { Err(fmt::Error) } else { Ok(()) }
     }
 }

@@ -5,6 +5,8 @@ mod join;
 mod printf;
 mod table;
 
+#[cfg(feature = "frames")]
+pub(crate) use join::append;
 pub use join::{check_length, concatenate};
 pub(crate) use printf::printf;
 pub(crate) use table::Layout;

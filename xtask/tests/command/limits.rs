@@ -33,6 +33,11 @@ fn scripts_have_a_size_and_a_depth() {
 }
 
 #[test]
+fn an_endless_file_is_an_error() {
+    assert_refused("print(sum(read('/dev/zero', format='csv')))", "out of memory");
+}
+
+#[test]
 fn sources_have_a_depth_and_no_cycle() {
     let sandbox = Sandbox::with("source('1.dml') as next\nprint(1)");
     (1..=65).for_each(|file| sandbox.write(&format!("{file}.dml"), &format!("source('{}.dml') as next", file + 1)));
@@ -73,6 +78,8 @@ fn absurd_allocations_are_errors() {
         doubling("'ab'", "append(x, x)"),
         doubling("list(seq(1, 99))", "list(x, x)"),
         doubling("frame('ab', 1, 1)", "map(x, 'x -> x + x')"),
+        doubling("frame('aaa', 1, 1)", r#"map(x, 'x -> x.replace("a", x)')"#),
+        doubling("frame('aaa', 1, 1)", r#"map(x, 'x -> x.replaceAll("a", x)')"#),
         "x = frame('ab', 1, 1e5); x = cbind(x, x, x, x, x, x, x, x, x, x, x, x); print(toString(x))".into(),
     ];
     scripts.iter().for_each(|script| assert_refused(script, "out of memory"));

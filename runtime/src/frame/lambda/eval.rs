@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt;
+use std::ops::Range;
 
 use regex_lite::{Captures, Regex};
 use smallvec::SmallVec;
@@ -10,6 +11,7 @@ use smallvec::SmallVec;
 use super::porter;
 use super::syntax::Expr;
 use crate::frame::{Cell, java};
+use crate::text::{append, check_length, concatenate};
 use crate::{Error, Result, bail};
 
 #[derive(Clone, PartialEq)]
@@ -88,7 +90,7 @@ fn binary(operator: &str, a: &Val, b: &Val) -> Result<Val<'static>> {
     Ok(match (operator, a.whole().zip(b.whole()), a.real().zip(b.real())) {
         ("&&" | "&", ..) => Val::Bool(a.truth()? & b.truth()?),
         ("||" | "|", ..) => Val::Bool(a.truth()? | b.truth()?),
-        ("+", ..) if is_text => text(crate::text::concatenate(format_args!("{a}{b}"))?),
+        ("+", ..) if is_text => text(concatenate(format_args!("{a}{b}"))?),
         ("==" | "!=", _, numbers) => Val::Bool(numbers.map_or(a == b, |(a, b)| a == b) == (operator == "==")),
         ("/" | "%", Some((_, 0)), _) => bail!("division by zero"),
         ("+", Some((a, b)), _) => Val::Int(a.wrapping_add(b)),
@@ -143,8 +145,10 @@ fn call(name: &str, arguments: &[Val]) -> Result<Val<'static>> {
         ("charAt", [Text(x), Int(at)]) => Char(unit(x, *at).ok_or_else(|| outside(*at, java::length(x)))?),
         ("substring", [Text(x), Int(start)]) => substring(x, *start, None)?,
         ("substring", [Text(x), Int(start), Int(end)]) => substring(x, *start, Some(*end))?,
-        ("concat", [Text(a), Text(b)]) => text(crate::text::concatenate(format_args!("{a}{b}"))?),
-        ("replace", [Text(x), Text(old), Text(new)]) => text(x.replace(&**old, new)),
+        ("concat", [Text(a), Text(b)]) => text(concatenate(format_args!("{a}{b}"))?),
+        ("replace", [Text(x), Text(old), Text(new)]) => {
+            replaced(x, x.match_indices(&**old).map(|(at, _)| (at..at + old.len(), ())), |out, ()| append(out, new))?
+        }
         ("replace", [Text(x), old @ Char(_), new @ Char(_)]) => text(x.replace(&old.to_string(), &new.to_string())),
         ("Integer.valueOf" | "Integer.parseInt" | "Long.valueOf" | "Long.parseLong", [x]) => {
             Int(x.whole().or_else(|| x.to_string().parse().ok()).ok_or_else(|| not_a_number(x))?)
@@ -177,29 +181,47 @@ fn regex_call(name: &str, regex: &Regex, arguments: &[Val]) -> Result<Val<'stati
         ("matches", [Val::Text(x)]) => Val::Bool(regex.is_match(x)),
         ("split", [Val::Text(x)]) => Val::Array(java::split(regex, x).into_iter().map(str::to_owned).collect()),
         ("replaceAll" | "replaceFirst", [Val::Text(x), Val::Text(new)]) => {
-            let limit = usize::from(name == "replaceFirst");
-            text(match new.contains(['$', '\\']) {
-                true => regex.replacen(x, limit, |groups: &Captures| expand(new, groups)),
-                false => regex.replacen(x, limit, &**new),
-            })
+            let limit = if name == "replaceFirst" { 1 } else { usize::MAX };
+            if new.contains(['$', '\\']) {
+                let found = regex.captures_iter(x).filter_map(|groups| Some((groups.get(0)?.range(), groups)));
+                replaced(x, found.take(limit), |out, groups| expand(out, new, &groups))?
+            } else {
+                replaced(x, regex.find_iter(x).map(|found| (found.range(), ())).take(limit), |out, ()| append(out, new))?
+            }
         }
         _ => bail!("`{name}` is not supported with these arguments"),
     })
 }
 
-/// A replacement in which `$1` is a group, and a backslash keeps the next character as it is.
-fn expand(template: &str, groups: &Captures) -> String {
-    let (mut out, mut chars) = (String::new(), template.chars().peekable());
+/// A text with some spans written anew. It can grow to the square of its length, where the libraries' own would abort.
+fn replaced<M>(
+    old: &str,
+    spans: impl Iterator<Item = (Range<usize>, M)>,
+    write: impl Fn(&mut String, M) -> Result<()>,
+) -> Result<Val<'static>> {
+    let (mut out, mut kept) = (String::with_capacity(old.len()), 0);
+    for (span, found) in spans {
+        out.push_str(&old[kept..span.start]);
+        write(&mut out, found)?;
+        kept = span.end;
+    }
+    Ok(text(out + &old[kept..]))
+}
+
+/// Appends a replacement in which `$1` is a group, and a backslash keeps the next character as it is.
+fn expand(out: &mut String, template: &str, groups: &Captures) -> Result<()> {
+    check_length(out.len() + template.len())?;
+    let mut chars = template.chars().peekable();
     while let Some(c) = chars.next() {
         match c {
             '\\' => out.extend(chars.next()),
             '$' if let Some(digit) = chars.next_if(char::is_ascii_digit) => {
-                out.push_str(groups.get(usize::from(digit as u8 - b'0')).map_or("", |group| group.as_str()));
+                append(out, groups.get(usize::from(digit as u8 - b'0')).map_or("", |group| group.as_str()))?;
             }
             _ => out.push(c),
         }
     }
-    out
+    Ok(())
 }
 
 /// The edit distance between the words of two texts, over the length of the longer.
