@@ -37,7 +37,7 @@ def differences(name: str, got: Run, wanted: Run) -> Iterator[str]:
 
 
 def algorithms(folder: Path) -> Iterator[str]:
-    for name in ["regression", "kmeans", "factorisation", "pagerank", "files"]:
+    for name in ["regression", "kmeans", "factorisation", "pagerank", "layouts", "files"]:
         script = folder / f"{name}.dml"
         wanted = run(script)
         if wanted.returncode:

@@ -3,6 +3,7 @@
 
 mod build;
 pub mod builtins;
+mod classes;
 pub mod diagnostic;
 mod distribute;
 pub mod emit;

@@ -127,6 +127,11 @@ impl Case {
         self.push(Term::Transpose(x), self.values[x as usize].t().to_owned())
     }
 
+    fn cbind(&mut self, a: TermId, b: TermId) -> TermId {
+        let joined = ndarray::concatenate![ndarray::Axis(1), self.values[a as usize], self.values[b as usize]];
+        self.push(Term::Cbind(a, b), joined)
+    }
+
     fn product(&mut self, a: TermId, b: TermId) -> TermId {
         let (left, right) = (&self.values[a as usize], &self.values[b as usize]);
         let cell = |(row, col)| left.row(row).iter().zip(right.column(col)).map(|(a, b)| a * b).sum();
@@ -145,7 +150,7 @@ impl Case {
         use {BinaryOp::*, UnaryOp::*};
         let value = self.values[x as usize].clone();
         let ((rows, cols), size) = (value.dim(), self.size());
-        match self.rng.u8(..16) {
+        match self.rng.u8(..19) {
             0 => {
                 let op = [Neg, Not, Abs, Sign, IsNan, Round][self.rng.usize(..6)];
                 self.cellwise(Term::Unary(op, x), |x| op.apply(x[0]))
@@ -191,8 +196,23 @@ impl Case {
             }
             8 => {
                 let b = self.with_shape((rows, size));
-                let joined = ndarray::concatenate![ndarray::Axis(1), value, self.values[b as usize]];
-                self.push(Term::Cbind(x, b), joined)
+                self.cbind(x, b)
+            }
+            10 => {
+                let b = self.with_shape((size, cols));
+                let joined = ndarray::concatenate![ndarray::Axis(0), value, self.values[b as usize]];
+                self.push(Term::Rbind(x, b), joined)
+            }
+            11 if cols > 0 => {
+                let col = self.rng.usize(..cols);
+                let first = self.number(col + 1);
+                self.push(Term::Cols { x, first, last: first }, value.slice(s![.., col..=col]).to_owned())
+            }
+            12 if cols == 1 => {
+                let b = self.with_shape((rows, 1));
+                let c = self.with_shape((rows, 1));
+                let pair = self.cbind(x, b);
+                self.cbind(pair, c)
             }
             9 if rows.min(cols) > 0 => {
                 let (from, to) = (self.rng.usize(..rows.min(cols)), rows.min(cols));
@@ -308,6 +328,31 @@ fn each_call_has_its_own_shapes() {
         [[2, 2, 2, 2], [1, 30, 1, 30], [2, 2, 1, 2], [2, 3, 3, 2], [1, 1, 1, 1], [0, 2, 0, 2], [30_000, 1, 30_000, 1]];
     let squares = Some(30_000.0 * 30_001.0 * 60_001.0 / 6.0);
     assert_eq!(shapes.map(sum), [Some(30.0), Some(9455.0), Some(16.0), None, Some(1.0), Some(0.0), squares]);
+}
+
+#[test]
+fn slices_of_any_length_share_a_tape() {
+    let [head, tail] = [(2, 3), (4, 5)].map(|(first, last)| Term::Rows { x: 0, first, last });
+    let mut terms: Vec<_> = (0..6).map(Term::Input).collect();
+    terms.extend([head, tail, Term::Binary(BinaryOp::Mul, 6, 7), Term::Binary(BinaryOp::Add, 8, 1)]);
+    let (operator, mut rng) = (Operator::new(Plan { terms, outputs: vec![9] }), Rng::with_seed(1));
+    for _ in 0..500 {
+        let (rows, cols) = (rng.usize(3..9), rng.usize(1..4));
+        let (len, a, b) = (rng.usize(1..=rows), rng.usize(..3), rng.usize(..3));
+        // The second slice and the whole operand may be broadcast.
+        let [other, added] = [0, 1].map(|_| if rng.u8(..4) == 0 { 1 } else { len });
+        let mut operands = vec![counting(rows, cols), counting(added, cols)];
+        operands.extend([a + 1, a + len, b + 1, b + other].map(|bound| Operand::Scalar(bound as f64)));
+        let mut outputs = [Output::default()];
+        let outcome = operator.run(Context::shared(), &mut operands, &mut outputs);
+        assert_eq!(outcome.is_ok(), a + len <= rows && b + other <= rows);
+        let cell = |row: usize, col: usize| (row * cols + col + 1) as f64;
+        let wanted = |(row, col)| cell(a + row, col) * cell(b + row % other, col) + cell(row % added, col);
+        if outcome.is_ok() {
+            let wanted = Array2::from_shape_fn((len, cols), wanted);
+            assert_eq!(*outputs[0].take_matrix().cells().unwrap(), *wanted.as_slice().unwrap());
+        }
+    }
 }
 
 #[test]

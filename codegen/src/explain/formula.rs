@@ -78,6 +78,7 @@ pub(super) fn label(term: Term) -> String {
         Term::MatMul(..) => Op::MatMul.name(),
         Term::Transpose(_) => Op::Transpose.name(),
         Term::Cbind(..) => "cbind".into(),
+        Term::Rbind(..) => "rbind".into(),
         Term::Rows { .. } => "rows".into(),
         Term::Cols { .. } => "columns".into(),
         Term::Fill { .. } => "matrix".into(),

@@ -113,9 +113,9 @@ impl Block<'_> {
         self.memo[id].obstacle.is_none() && (over_budget || unbounded)
     }
 
-    /// Whether the members are one slice or `cbind`, which needs no plan.
+    /// Whether the members are one slice or join, which needs no plan.
     pub(super) fn is_copy(&self, members: &[HopId]) -> bool {
-        matches!(members, &[only] if matches!(self.graph[only].kind, Kind::Slice { .. } | Kind::Cbind))
+        matches!(members, &[only] if matches!(self.graph[only].kind, Kind::Slice { .. } | Kind::Cbind | Kind::Rbind))
     }
 
     fn additions_per_cell(&self, id: HopId) -> f64 {
@@ -137,7 +137,7 @@ impl Block<'_> {
             (Kind::Product | Kind::Contraction | Kind::Expansion, _) => {
                 operand(1).rows * sparse_share(operand(0).fill() * operand(1).fill())
             }
-            (Kind::Cellwise | Kind::Generator | Kind::Cbind, _) => 1.0,
+            (Kind::Cellwise | Kind::Generator | Kind::Cbind | Kind::Rbind, _) => 1.0,
             _ => 0.0,
         }
     }

@@ -6,8 +6,8 @@
 use fusedml_kernel::{AggOp, Axis, BinaryOp};
 use rustc_hash::FxHashMap;
 
-use super::classes::Classes;
 use super::graph::{Graph, HopId, Kind};
+use crate::classes::Classes;
 use crate::ir::{Dim, Function, Op, Stamp, Type};
 
 const GUESSED_LENGTH: f64 = 1e6;
@@ -138,7 +138,8 @@ impl Extents {
             }
             (Kind::Transpose | Kind::Absorbed, [x]) => [Some(x[1]), Some(x[0])],
             (Kind::Slice { rows, cols }, [x, ..]) => [(!rows).then_some(x[0]), (!cols).then_some(x[1])],
-            (Kind::Cbind, [a, b]) => [Some(self.tie(a[0], b[0])), None],
+            (Kind::Cbind, _) => [operands.iter().map(|x| x[0]).reduce(|a, b| self.tie(a, b)), None],
+            (Kind::Rbind, _) => [None, operands.iter().map(|x| x[1]).reduce(|a, b| self.tie(a, b))],
             _ => [None, None],
         }
     }
@@ -209,7 +210,9 @@ impl Estimate<'_> {
             _ if size.cols < 4.0 => Some(1.0),
             (Kind::Leaf, _) => stamp.density.or(size.density),
             (Kind::Transpose | Kind::Absorbed | Kind::Slice { .. }, _) => operand(0),
-            (Kind::Cbind, _) => Some(operand(0)?.max(operand(1)?)),
+            (Kind::Cbind | Kind::Rbind, _) => {
+                (0..hop.operands.len()).try_fold(0.0, |most, at| Some(operand(at)?.max(most)))
+            }
             (Kind::Generator, Some(Op::Fill)) if background(0) == Some(0.0) => Some(0.0),
             (Kind::Product | Kind::Contraction | Kind::Expansion, _) => match (operand(0), operand(1)) {
                 (Some(a), Some(b)) => Some((a * b * self.sizes[hop.operands[1]].rows).min(1.0)),

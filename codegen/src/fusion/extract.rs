@@ -159,7 +159,12 @@ impl Block<'_> {
                     rows.map_or(x, |(first, last)| draft.term(Term::Rows { x, first, last }, origin(cols.is_none())));
                 return cols.map_or(x, |(first, last)| draft.term(Term::Cols { x, first, last }, origin(true)));
             }
-            (Kind::Cbind, _) => Term::Cbind(operand(0), operand(1)),
+            (kind @ (Kind::Cbind | Kind::Rbind), _) => {
+                let join = if kind == Kind::Cbind { Term::Cbind } else { Term::Rbind };
+                let (first, last) = (operand(0), operand(operands.len() - 1));
+                let middle = operands[1..operands.len() - 1].iter().flatten();
+                join(middle.fold(first, |joined, &part| draft.term(join(joined, part), (None, node.place))), last)
+            }
             (_, &Op::Unary(op)) => Term::Unary(op, operand(0)),
             (_, &Op::Binary(op)) => Term::Binary(op, operand(0), operand(1)),
             (_, Op::Select) => Term::Select(operand(0), operand(1), operand(2)),

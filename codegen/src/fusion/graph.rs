@@ -5,6 +5,8 @@ use fusedml_kernel::{AggOp, Axis};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::estimate::SPARSE;
+use super::memo::Slots;
 use crate::builtins::{Effect, Kind as Passing};
 use crate::ir::{Dim, Function, NodeId, Op, Type, ValueId};
 
@@ -35,6 +37,8 @@ pub(crate) enum Kind {
         cols: bool,
     },
     Cbind,
+    /// It reads whole operands, and streams the rows of the result.
+    Rbind,
 }
 
 impl Kind {
@@ -96,10 +100,16 @@ impl Graph {
             opaque_source: FxHashMap::default(),
             readers: FxHashMap::default(),
             cell_readers: FxHashMap::default(),
+            streamed_uses: FxHashMap::default(),
+            uses,
             last_effect: None,
             last_draw: None,
             last_fence: None,
         };
+        let streams = |op: &Op| op.is_cellwise() || matches!(op, Op::Aggregate(..) | Op::MatMul);
+        for node in nodes.iter().map(|&node| &function[node]).filter(|node| streams(&node.op)) {
+            node.args.iter().for_each(|&arg| *builder.streamed_uses.entry(arg).or_default() += 1);
+        }
         for &node in nodes {
             builder.add(node);
         }
@@ -165,6 +175,9 @@ struct Builder<'a> {
     readers: FxHashMap<ValueId, Vec<HopId>>,
     /// What has read only a part of each matrix. A copy would dwarf that, so it stays above all that might update it.
     cell_readers: FxHashMap<ValueId, Vec<HopId>>,
+    /// How often each value is used by operators that go over all of it, and how often at all.
+    streamed_uses: FxHashMap<ValueId, u32>,
+    uses: &'a SecondaryMap<ValueId, u32>,
     last_effect: Option<HopId>,
     /// Unseeded draws keep their order, for a run with one seed to repeat under any plan.
     last_draw: Option<HopId>,
@@ -188,6 +201,10 @@ impl Builder<'_> {
         let anchors = anchors.into_iter().flatten().collect();
         let hop = match classify(function, id) {
             Kind::Opaque => self.add_opaque(id, anchors),
+            // A result that is kept is better made by the builtin, which appends in place.
+            Kind::Rbind if self.streamed_uses.get(&node.results[0]) != Some(&self.uses[node.results[0]]) => {
+                self.add_opaque(id, anchors)
+            }
             kind => self.add_operator(id, kind, anchors),
         };
         if matches!(node.op, Op::Slice | Op::GetCell) {
@@ -201,7 +218,11 @@ impl Builder<'_> {
     fn add_operator(&mut self, id: NodeId, mut kind: Kind, after: SmallVec<[HopId; 2]>) -> HopId {
         let node = &self.function.nodes[id];
         let mut operands: SmallVec<[HopId; 3]> = node.args.iter().map(|&arg| self.operand(arg)).collect();
-        if kind == Kind::Product && self.graph[operands[0]].kind == Kind::Transpose {
+        let is_wide = |hop: HopId| self.graph[hop].value.is_some_and(|value| self.function.stamp(value).is_wide());
+        if kind == Kind::Product
+            && self.graph[operands[0]].kind == Kind::Transpose
+            && !is_wide(self.graph[operands[0]].operands[0])
+        {
             kind = Kind::Contraction;
             operands[0] = self.graph[operands[0]].operands[0];
         }
@@ -263,13 +284,16 @@ fn classify(function: &Function, id: NodeId) -> Kind {
     // A scalar of unknown type, such as an executable's `$name`, must be a number beside a matrix.
     let is_operand = |ty: Type| matches!(ty, Type::Matrix | Type::Scalar) || ty.is_number();
     let on_matrices = types().any(|ty| ty == Type::Matrix) && types().all(is_operand);
+    let joins = |most: usize| (2..=most).contains(&node.args.len()) && types().all(|ty| ty == Type::Matrix);
+    let is_sparse = |slot: usize| stamp(slot).fill.is_none() && stamp(slot).density.is_some_and(|known| known < SPARSE);
     match node.op {
         Op::Fill | Op::Seq => Kind::Generator,
         Op::Unary(_) | Op::Binary(_) | Op::Select if on_matrices => Kind::Cellwise,
         Op::Aggregate(op, axis) if on_matrices => Kind::Aggregate(op, axis),
         Op::MatMul if on_matrices => Kind::Product,
         Op::Transpose if on_matrices => Kind::Transpose,
-        Op::Builtin(builtin) if builtin.is("cbind") && types().eq([Type::Matrix; 2]) => Kind::Cbind,
+        Op::Builtin(builtin) if builtin.is("cbind") && joins(Slots::BITS as usize) => Kind::Cbind,
+        Op::Builtin(builtin) if builtin.is("rbind") && joins(3) && !(0..node.args.len()).any(is_sparse) => Kind::Rbind,
         Op::Slice if stamp(0).ty == Type::Matrix && types().skip(1).all(|ty| ty == Type::Null || ty.is_number()) => {
             let given = |slot| stamp(slot).ty != Type::Null;
             // A plan spells out both bounds, so an open end needs a known extent.

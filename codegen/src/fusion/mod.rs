@@ -4,7 +4,6 @@
 //! `estimate` sizes it, `memo` lists the partial plans that each `template` allows, and `select` chooses
 //! among them, with `group` forming passes and `cost` pricing them. Then `extract` writes each pass as a plan.
 
-mod classes;
 mod cleanup;
 pub(crate) mod cost;
 pub(crate) mod estimate;

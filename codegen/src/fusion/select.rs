@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::classes::Classes;
 use super::graph::HopId;
 use super::group::{Group, Grouper, Grouping};
 use super::memo::Slots;
 use super::{Block, Selector};
+use crate::classes::Classes;
 
 /// The hops that are costed together. It keeps the search linear in the size of a block.
 const WINDOW: usize = 192;

@@ -51,7 +51,8 @@ impl Block<'_> {
         let kind = self.graph[id].kind;
         match (template, kind) {
             (Template::Cell, Kind::Aggregate(op, _)) => skips_zeros(op),
-            (Template::Cell, _) => kind == Kind::Cellwise || self.is_view(id) || self.is_dot_product(id),
+            (Template::Cell, Kind::Cellwise | Kind::Rbind) => true,
+            (Template::Cell, _) => self.is_view(id) || self.is_dot_product(id),
             (Template::MultiAgg, _) => matches!(kind, Kind::Aggregate(_, Axis::All)) || self.is_dot_product(id),
             (Template::Row, Kind::Aggregate(_, axis)) => axis == Axis::Row,
             (Template::Row, _) => kind != Kind::Cellwise && !self.is_view(id),

@@ -178,6 +178,12 @@ impl Stamp {
         Some(rows.constant()?.saturating_mul(cols.constant()?))
     }
 
+    /// Whether it is a matrix of a few long rows, which a pass cannot take a tile at a time.
+    pub fn is_wide(&self) -> bool {
+        let sizes = self.rows.constant().zip(self.cols.constant());
+        self.is_matrix() && sizes.is_some_and(|(rows, cols)| (1..=128).contains(&rows) && cols >= 4096.max(64 * rows))
+    }
+
     /// Whether this is proven to broadcast to `target` and leave its shape as it is.
     pub fn broadcasts_to(&self, target: &Self) -> bool {
         let ((rows, cols), (to_rows, to_cols)) = (self.shape(), target.shape());

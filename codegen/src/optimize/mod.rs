@@ -12,6 +12,7 @@ mod expr;
 mod hoist;
 mod loops;
 mod numbers;
+mod orient;
 mod rules;
 mod simplify;
 mod sink;
@@ -59,8 +60,8 @@ fn canonicalize(f: &mut Function, log: &mut Log) {
 
 /// The passes that weigh costs, and so run once, when no more will be inlined.
 fn finish(f: &mut Function, log: &mut Log) {
-    let passes: [fn(&mut Function, &mut Log) -> bool; 5] =
-        [chains::run, |f, log| simplify::run(f, log, true), hoist::run, unrolled, sink::run];
+    let passes: [fn(&mut Function, &mut Log) -> bool; 6] =
+        [chains::run, orient::run, |f, log| simplify::run(f, log, true), hoist::run, unrolled, sink::run];
     infer::function(f);
     for pass in passes {
         if pass(f, log) {

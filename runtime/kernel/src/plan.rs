@@ -23,6 +23,7 @@ pub enum Term {
     MatMul(TermId, TermId),
     Transpose(TermId),
     Cbind(TermId, TermId),
+    Rbind(TermId, TermId),
     /// `x[first:last, ]`, 1-based and inclusive. Bounds are `Input` or `Const` terms, here and below.
     Rows {
         x: TermId,
@@ -61,6 +62,7 @@ impl Term {
             Self::MatMul(a, b) => Self::MatMul(f(a), f(b)),
             Self::Transpose(x) => Self::Transpose(f(x)),
             Self::Cbind(a, b) => Self::Cbind(f(a), f(b)),
+            Self::Rbind(a, b) => Self::Rbind(f(a), f(b)),
             Self::Rows { x, first, last } => Self::Rows { x: f(x), first: f(first), last: f(last) },
             Self::Cols { x, first, last } => Self::Cols { x: f(x), first: f(first), last: f(last) },
             Self::Fill { value, rows, cols } => Self::Fill { value: f(value), rows: f(rows), cols: f(cols) },

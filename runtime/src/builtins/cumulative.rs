@@ -4,7 +4,8 @@ use ndarray::{ArrayViewMut2, Axis};
 
 use super::build::{self, shape_of};
 use super::moments::Sum;
-use crate::kernel::BinaryOp;
+use crate::kernel::Fold;
+use crate::kernel::simd::vectorised;
 use crate::matrix::{CsrBuilder, memory};
 use crate::{Context, Csr, Dense, Matrix, Result, Storage, bail, parallel};
 
@@ -67,11 +68,11 @@ pub fn cumprod(cx: &Context, x: &Matrix) -> Result<Matrix> {
 }
 
 pub fn cummin(cx: &Context, x: &Matrix) -> Result<Matrix> {
-    running(cx, x, f64::INFINITY, |a, b| BinaryOp::Min.apply(a, b))
+    running(cx, x, f64::INFINITY, |a, b| Fold::Min.apply(a, b))
 }
 
 pub fn cummax(cx: &Context, x: &Matrix) -> Result<Matrix> {
-    running(cx, x, f64::NEG_INFINITY, |a, b| BinaryOp::Max.apply(a, b))
+    running(cx, x, f64::NEG_INFINITY, |a, b| Fold::Max.apply(a, b))
 }
 
 fn running(cx: &Context, x: &Matrix, start: f64, op: impl Fn(f64, f64) -> f64 + Sync) -> Result<Matrix> {
@@ -93,6 +94,17 @@ fn scan<S: Copy + Sync>(
     if cols == 1 {
         let mut state = start;
         out.values_mut().iter_mut().zip(x.cells()?.iter()).for_each(|(out, &x)| *out = step(&mut state, x));
+    } else if (2..=STRIP).contains(&cols) && !x.is_sparse() {
+        let (mut states, rows) = (vec![start; cols], out.values_mut().chunks_exact_mut(cols));
+        let cells = build::stored(x).chunks_exact(cols);
+        vectorised(
+            #[inline(always)]
+            || {
+                for (out, row) in rows.zip(cells) {
+                    out.iter_mut().zip(row).zip(&mut states).for_each(|((out, &x), state)| *out = step(state, x));
+                }
+            },
+        );
     } else if rows > 0 && cols > 0 {
         let width = cols.div_ceil(parallel::threads()).max(STRIP);
         let mut cells = ArrayViewMut2::from_shape((rows, cols), out.values_mut()).expect("the cells fill the shape");

@@ -2,7 +2,10 @@
 
 use super::build;
 use super::sort::{self, ITEM_WORK, key};
+use crate::kernel::simd::{Cache, prefetch};
 use crate::{Context, Dense, Matrix, Result, Value, bail, parallel};
+
+const ROWS_AHEAD: usize = 16;
 
 pub fn order(cx: &Context, x: &Matrix, by: &Value, decreasing: bool, index: bool) -> Result<Matrix> {
     let by = match by {
@@ -39,5 +42,9 @@ pub fn order(cx: &Context, x: &Matrix, by: &Value, decreasing: bool, index: bool
     if index {
         return build::dense(cx, (rows, 1), |row, out| out[0] = pairs[row][1] + 1.0);
     }
-    build::gather(cx, x, x.shape(), |row| x.row(pairs[row][1] as usize))
+    build::gather(cx, x, x.shape(), |row| {
+        // The rows lie anywhere, and each copy would wait for its own.
+        prefetch(x.row(pairs[(row + ROWS_AHEAD).min(rows - 1)][1] as usize).stored().as_ptr().addr(), Cache::First);
+        x.row(pairs[row][1] as usize)
+    })
 }

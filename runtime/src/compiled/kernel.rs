@@ -202,6 +202,7 @@ impl Kernel {
                 Term::MatMul(a, b) => shaped(of(a).tall, of(b).wide),
                 Term::Transpose(x) => shaped(of(x).wide, of(x).tall),
                 Term::Cbind(a, _) => shaped(of(a).tall, true),
+                Term::Rbind(a, _) => shaped(true, of(a).wide),
                 Term::Rows { x, first, last } => shaped(first != last, of(x).wide),
                 Term::Cols { x, first, last } => shaped(of(x).tall, first != last),
                 Term::Fill { .. } | Term::Seq { .. } => shaped(true, false),

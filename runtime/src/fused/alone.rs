@@ -22,10 +22,14 @@ pub fn compute<T: Element>(cx: &Context, values: Reader<T>, node: &Node) -> Resu
             }
             Output::Dense(column)
         }
-        Op::SparseCbind(a, b) => {
+        Op::SparseCbind(a, b) | Op::SparseRbind(a, b) => {
             let (mut left, mut right) = (None, None);
             let parts = [as_sparse(cx, values.leaf(a), &mut left)?, as_sparse(cx, values.leaf(b), &mut right)?];
-            Output::Matrix(Matrix::from(sparse::join(&parts.map(|x| (x, 0..x.cols)))?).compact(cx)?)
+            let joined = match node.op {
+                Op::SparseRbind(..) => sparse::stack(parts)?,
+                _ => sparse::join(&parts.map(|x| (x, 0..x.cols)))?,
+            };
+            Output::Matrix(Matrix::from(joined).compact(cx)?)
         }
         Op::SparseIndex(fold, x) => {
             Output::Dense(sparse::index_of(cx, fold, as_sparse(cx, values.leaf(x), &mut None)?)?)

@@ -78,10 +78,3 @@ pub fn fold_columns<T: Element>(fold: Fold, totals: &mut [T], x: &[T], factors: 
         None => (primitives().fold_columns)(fold, totals, x, ahead),
     }
 }
-
-pub fn cbind<T: Element>(out: &mut [T], left: &[T], right: &[T], [split, cols]: [usize; 2]) {
-    for (row, out) in out.chunks_mut(cols).enumerate() {
-        out[..split].copy_from_slice(&left[row * split..][..split]);
-        out[split..].copy_from_slice(&right[row * (cols - split)..][..cols - split]);
-    }
-}

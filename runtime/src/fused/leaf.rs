@@ -91,6 +91,20 @@ impl<'a, T: Element> Leaf<'a, T> {
         }
     }
 
+    /// Writes every cell, in row-major order.
+    pub(super) fn copy_to(self, out: &mut [T]) {
+        match self {
+            Self::Scalar(x) => out.fill(T::from_f64(x)),
+            Self::Dense(x) => (primitives().copy)(out, x),
+            Self::Sparse(x) => {
+                out.fill(T::ZERO);
+                for (out, (columns, values)) in out.chunks_mut(x.cols).zip((0..x.rows()).map(|row| x.row(row))) {
+                    columns.iter().zip(values).for_each(|(&col, &x)| out[col as usize] = x);
+                }
+            }
+        }
+    }
+
     /// A copy in the same format.
     pub(crate) fn to_matrix(self, cx: &Context) -> Result<Matrix<T>> {
         match self {

@@ -206,7 +206,7 @@ impl<T: Element> Binding<T> {
     fn new(plan: &Plan, extents: &[Extent], inputs: &[Operand<T>]) -> Self {
         let formats: Vec<_> = inputs.iter().map(format).collect();
         let graph = Graph::new(plan, extents, &formats);
-        let may_be_sparse = |op| matches!(op, Op::Fill(_) | Op::SparseCbind(..) | Op::SparseProduct(..));
+        let may_be_sparse = |op: Op| matches!(op, Op::Fill(_)) || op.finds_pattern();
         Self {
             extents: extents.to_vec(),
             inputs: inputs.iter().map(|input| (format(input), input.shape())).collect(),

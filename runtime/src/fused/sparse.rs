@@ -67,6 +67,17 @@ pub fn join<T: Element>(parts: &[(CsrView<T>, Range<usize>)]) -> Result<Csr<T>> 
     Ok(builder.finish())
 }
 
+/// One matrix under the other.
+pub fn stack<T: Element>([top, bottom]: [CsrView<T>; 2]) -> Result<Csr<T>> {
+    let mut builder = CsrBuilder::new(top.rows() + bottom.rows(), top.cols)?;
+    builder.reserve(top.nonzeros() + bottom.nonzeros())?;
+    for (columns, values) in [top, bottom].iter().flat_map(|x| (0..x.rows()).map(|row| x.row(row))) {
+        columns.iter().zip(values).for_each(|(&col, &x)| builder.push(col as usize, x));
+        builder.end_row();
+    }
+    Ok(builder.finish())
+}
+
 pub fn without_zeros<T: Element>(x: Csr<T>) -> Result<Csr<T>> {
     let has_zeros = x.values().chunks(256).any(|values| values.iter().fold(false, |found, &x| found | (x == T::ZERO)));
     if !has_zeros {

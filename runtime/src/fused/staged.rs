@@ -135,7 +135,10 @@ impl<T: Element> Staged<T> {
             (24 * settings.tile_cells / scratch).max((1024 * settings.tile_cells / scratch).min(for_products)).max(1);
         // A costly loop loses more from starting and draining than from leaving the first cache.
         let cells = if self.has_costly_loop { cells * 4 } else { cells };
-        let rows = (cells / 2 / self.row_cells.max(1)).max(self.least_rows.min(most).min(cells)).max(1);
+        // Many stages are better in the second cache than with so few cells that starting each takes most of its time.
+        let widest = self.costs.iter().map(|cost| width(cost.0)).max().unwrap_or(0);
+        let least = self.least_rows.max(settings.tile_cells / 8 / widest.max(1));
+        let rows = (cells / 2 / self.row_cells.max(1)).max(least.min(most).min(cells)).max(1);
         if rows > 8 { rows / 8 * 8 } else { rows }
     }
 }

@@ -151,7 +151,24 @@ impl<T: Element> Feeder<'_, T> {
                 let start = sweep.leaves[first].first() as usize - 1;
                 (self.run.copy)(out, self.matrix(stage.inputs[0]).col_range(start..start + cols));
             }
-            (Kind::Cbind, _) => dense::cbind(out, input(0), input(1), [self.width(stage.inputs[0]), cols]),
+            (Kind::Cbind, _) => {
+                let mut rest = out;
+                for &part in &stage.inputs {
+                    (self.run.place)(rest, cols, self.matrix(part));
+                    rest = &mut rest[self.width(part)..];
+                }
+            }
+            (Kind::Rbind(parts), _) => {
+                let mut top = 0;
+                for part in parts.into_iter().flatten().map(|leaf| sweep.leaves[leaf]) {
+                    let (from, to) = (rows.start.max(top), rows.end.min(top + part.shape().0));
+                    if from < to {
+                        let out = &mut out[(from - rows.start) * cols..(to - rows.start) * cols];
+                        part.rows(from - top..to - top).copy_to(out);
+                    }
+                    top += part.shape().0;
+                }
+            }
             (Kind::Seq(id), _) if let Op::Seq(from, to, step, _) = sweep.graph[id].op => {
                 let number = |id| sweep.leaves[sweep.pass.leaves.partition_point(|&leaf| leaf < id)].first();
                 let sequence = Sequence::new(number(from), number(to), step.map(number)).expect("it has been measured");

@@ -70,8 +70,9 @@ impl<'a, T: Element> Row<'a, T> {
     #[inline]
     pub fn copy_to(self, out: &mut [T]) {
         match (self, out) {
-            // A call of `memcpy` costs several times as much as one cell.
+            // A call of `memcpy` costs several times as much as a cell or two.
             (Self::Dense(&[x]), [out]) => *out = x,
+            (Self::Dense(&[x, y]), [first, second]) => (*first, *second) = (x, y),
             (Self::Dense(cells), out) => out.copy_from_slice(cells),
             (Self::Sparse { .. }, out) => {
                 out.fill(T::ZERO);

@@ -4,6 +4,7 @@
 
 mod expressions;
 mod statements;
+mod wide;
 
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};

@@ -51,7 +51,7 @@ impl Generator {
     pub fn add_statement(&mut self) {
         let x = self.any_matrix();
         let (rows, cols) = (x.value.rows, x.value.cols);
-        match self.rng.u8(..32) {
+        match self.rng.u8(..34) {
             0..4 => _ = self.unary(&x),
             4..13 => {
                 let (op, other) = (self.pick(&BINARY), self.broadcast(&x));
@@ -71,12 +71,8 @@ impl Generator {
             23..25 => _ = self.transposed_times_any(&x),
             25 => _ = self.transpose(&x),
             26 if rows * cols > 0 => self.slice(&x),
-            27 => {
-                let width = self.extent();
-                let right = self.matrix(rows, width);
-                let cell = |row, col| if col < cols { x.value.at(row, col) } else { right.value.at(row, col - cols) };
-                self.assign(format!("cbind({}, {})", x.name, right.name), Grid::new(rows, cols + width, cell));
-            }
+            27 | 32 => self.join(&x),
+            33 if cols > 0 => self.join_columns(&x),
             28 if rows * cols > 0 => self.generate(&x),
             29 => self.interrupt(&x),
             _ => self.masked_product(&x),
@@ -221,6 +217,29 @@ impl Generator {
         });
         let value = Grid::new(rows, cols, |row, col| x.value.at(top + row, left + col));
         self.assign(format!("{}[{row_text}, {col_text}]", x.name), value);
+    }
+
+    /// `cbind` or `rbind` of two or three matrices.
+    fn join(&mut self, x: &Variable) {
+        let is_down = self.rng.bool();
+        let turn = |grid: &Grid| if is_down { grid.clone() } else { grid.transpose() };
+        let (mut names, mut joined) = (x.name.clone(), turn(&x.value));
+        for _ in 0..self.rng.usize(1..3) {
+            let length = self.extent();
+            let part = if is_down { self.matrix(length, joined.cols) } else { self.matrix(joined.cols, length) };
+            names += &format!(", {}", part.name);
+            joined.cells.extend(turn(&part.value).cells);
+            joined.rows += length;
+        }
+        self.assign(format!("{}({names})", if is_down { "rbind" } else { "cbind" }), turn(&joined));
+    }
+
+    /// Some columns of a matrix, in any order.
+    fn join_columns(&mut self, x: &Variable) {
+        let picked: Vec<_> = (0..self.extent().clamp(2, 9)).map(|_| self.rng.usize(..x.value.cols)).collect();
+        let parts: Vec<_> = picked.iter().map(|col| format!("{}[, {}]", x.name, col + 1)).collect();
+        let value = Grid::new(x.value.rows, picked.len(), |row, col| x.value.at(row, picked[col]));
+        self.assign(format!("cbind({})", parts.join(", ")), value);
     }
 
     /// A constant matrix or a sequence, combined with `x`.

@@ -34,7 +34,8 @@ pub fn transposed_product(e: &mut Editor, value: ValueId) -> Option<ValueId> {
 pub fn cellwise_on_transposes(e: &mut Editor, value: ValueId) -> Option<ValueId> {
     let Binary(op, a, b) = e.expr(value) else { return None };
     let (Transpose(x), Transpose(y)) = (e.sole(a), e.sole(b)) else { return None };
-    e.succeeds(value).then(|| {
+    // A pass goes better over the transposes of wide matrices.
+    (e.succeeds(value) && !e.stamp(x).is_wide()).then(|| {
         let cells = e.build(Binary(op, x, y));
         e.build(Transpose(cells))
     })

@@ -1,7 +1,8 @@
 //! Spells DML's aggregates in folds and cell-wise nodes.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
+use super::map::Map;
 use super::restate::{Builder, THIN};
 use super::{NodeId, Op};
 use crate::{AggOp, Axis, BinaryOp, Fold, Term, UnaryOp};
@@ -16,6 +17,9 @@ impl Builder<'_> {
         };
         if shape == (rows, cols) {
             return x;
+        }
+        if let Some(folded) = self.fold_by_columns(fold, axis, x) {
+            return folded;
         }
         // A flat loop reduces a long vector best. A short row stays in its pass.
         let is_total = shape == (1, 1) && (axis == Axis::Col || cols > THIN);
@@ -52,7 +56,7 @@ impl Builder<'_> {
             return self.fold(Fold::Sum, axis, x);
         };
         let zero = self.literal(0.0);
-        let mut at_zero = HashMap::from([(sparse, zero)]);
+        let mut at_zero = Map::from_iter([(sparse, zero)]);
         for id in cone {
             let Op::Cell(term) = self.graph[id].op else { continue };
             let twin = self.cell(term.map(|operand| *at_zero.get(&operand).unwrap_or(&operand)));

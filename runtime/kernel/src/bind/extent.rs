@@ -106,8 +106,14 @@ pub(super) fn extent_of(
         Term::Aggregate(_, Axis::Col, x) => (1, of(x).cols),
         Term::MatMul(a, b) => return of(a).times(of(b)),
         Term::Transpose(x) => (of(x).cols, of(x).rows),
-        Term::Cbind(a, b) if of(a).rows == of(b).rows => (of(a).rows, of(a).cols + of(b).cols),
-        Term::Cbind(a, b) => return Err(format!("cbind needs equal numbers of rows, not {} and {}", of(a), of(b))),
+        Term::Cbind(a, b) if of(a).rows == of(b).rows => (of(a).rows, of(a).cols.saturating_add(of(b).cols)),
+        Term::Cbind(a, b) => {
+            return Err(format!("cbind needs equal numbers of rows, but joins {} with {}", of(a), of(b)));
+        }
+        Term::Rbind(a, b) if of(a).cols == of(b).cols => (of(a).rows.saturating_add(of(b).rows), of(a).cols),
+        Term::Rbind(a, b) => {
+            return Err(format!("rbind needs equal numbers of columns, but joins {} with {}", of(a), of(b)));
+        }
         Term::Rows { x, first, last } => (span("rows", value(first)?, value(last)?, of(x).rows, of(x))?, of(x).cols),
         Term::Cols { x, first, last } => (of(x).rows, span("columns", value(first)?, value(last)?, of(x).cols, of(x))?),
         Term::Fill { value: cell, rows, cols } => {

@@ -37,10 +37,13 @@ pub enum Op {
     /// Like `ColWindow`, but of rows as they go by.
     Columns(NodeId, NodeId),
     Cbind(NodeId, NodeId),
+    /// Two or three whole matrices, one under another.
+    Rbind(NodeId, NodeId, Option<NodeId>),
 
-    /// These two take whole sparse matrices, and find the pattern of their result.
+    /// These three take whole sparse matrices, and find the pattern of their result.
     SparseProduct(NodeId, NodeId),
     SparseCbind(NodeId, NodeId),
+    SparseRbind(NodeId, NodeId),
     /// `rowIndexMax` or `rowIndexMin` of a whole sparse matrix.
     SparseIndex(Fold, NodeId),
 }
@@ -56,7 +59,7 @@ impl Op {
                 let mut operands = term.operands();
                 std::array::from_fn(|_| operands.next())
             }
-            Self::Seq(from, to, step, _) => [Some(from), Some(to), step],
+            Self::Seq(a, b, c, _) | Self::Rbind(a, b, c) => [Some(a), Some(b), c],
             Self::RowWindow(a, b)
             | Self::ColWindow(a, b)
             | Self::Product(a, b)
@@ -64,7 +67,8 @@ impl Op {
             | Self::Columns(a, b)
             | Self::Cbind(a, b)
             | Self::SparseProduct(a, b)
-            | Self::SparseCbind(a, b) => [Some(a), Some(b), None],
+            | Self::SparseCbind(a, b)
+            | Self::SparseRbind(a, b) => [Some(a), Some(b), None],
         };
         operands.into_iter().flatten()
     }
@@ -74,6 +78,12 @@ impl Op {
     pub fn is_view(self) -> bool {
         use Op::*;
         matches!(self, Input(_) | Literal(_) | Size(_) | Transposed(_) | RowWindow(..) | ColWindow(..))
+    }
+
+    /// Whether it takes whole operands, and finds the pattern of a sparse result.
+    #[inline]
+    pub fn finds_pattern(self) -> bool {
+        matches!(self, Self::SparseProduct(..) | Self::SparseCbind(..) | Self::SparseRbind(..))
     }
 
     /// Whether it is complete only at the end of its pass.
@@ -128,6 +138,20 @@ impl std::ops::Index<NodeId> for Graph {
 }
 
 impl Graph {
+    /// What a tree of `Cbind` nodes joins, from left to right. It does not look into a node that `is_whole`.
+    pub fn parts(&self, id: NodeId, is_whole: impl Fn(NodeId) -> bool) -> impl Iterator<Item = NodeId> {
+        let mut open = vec![id];
+        std::iter::from_fn(move || {
+            loop {
+                let id = open.pop()?;
+                match self[id].op {
+                    Op::Cbind(a, b) if !is_whole(id) => open.extend([b, a]),
+                    _ => return Some(id),
+                }
+            }
+        })
+    }
+
     /// The range of a node that is computed from operands with these ranges. With `absorbing`, zero times anything
     /// is zero.
     pub fn range<T: Element>(&self, op: Op, absorbing: bool, of: impl Fn(NodeId) -> Range) -> Range {

@@ -1,8 +1,7 @@
 //! Turns a pass into stages. Each node gets a definition in every domain where it could be wanted; those that the
 //! results need are kept, and neighbouring cell-wise ones become loops.
 
-use std::collections::HashMap;
-
+use super::map::{self, Map};
 use super::{Domain, Graph, Home, Kind, NodeId, Op, Pass, Program, Stage, Tile, TileId};
 use crate::plan::{Literal, Term, TermId};
 use crate::simd::MAX_WIDTH;
@@ -14,6 +13,8 @@ const LONGEST_LOOP: usize = 96;
 /// vectors: five sigmoids in one loop take almost three times as long as in five. Shorter pieces are not worth a loop.
 const LONGEST_CHAIN: u32 = 30;
 const SHORTEST_CHAIN: u32 = 12;
+/// The most inputs of one `Cbind` stage. A matrix that is joined to itself again and again has exponentially many.
+const MOST_PARTS: usize = 32;
 const CACHED_CELLS: usize = 1 << 17;
 /// From this width a loop goes row by row, and so reads broadcast and sliced operands in place. Narrower rows would
 /// waste too much of their last vector, so those operands are copied to the shape of the tile.
@@ -38,13 +39,21 @@ pub struct Sparsity {
     /// The columns of each driver.
     pub drivers: Vec<usize>,
     /// The computed nodes that are proven zero outside a driver.
-    pub support: HashMap<NodeId, usize>,
+    pub support: Map<NodeId, usize>,
 }
 
 /// `forms` has one entry for each leaf of the pass.
 pub fn lower(graph: &Graph, pass: &Pass, forms: &[Form], sparsity: &Sparsity) -> Program {
-    let mut lowering =
-        Lowering { graph, pass, forms, sparsity, defs: Vec::new(), interned: HashMap::new(), versions: HashMap::new() };
+    let count = pass.nodes.len() + pass.leaves.len();
+    let mut lowering = Lowering {
+        graph,
+        pass,
+        forms,
+        sparsity,
+        defs: Vec::with_capacity(count),
+        interned: map::with_capacity(count),
+        versions: map::with_capacity(pass.nodes.len()),
+    };
     for &id in pass.nodes.iter().filter(|&&id| !graph[id].op.is_sink() && !matches!(graph[id].op, Op::Fill(_))) {
         let drivers = (0..sparsity.drivers.len()).filter(|&driver| sparsity.drivers[driver] == graph[id].cols);
         for domain in drivers.map(Domain::Stored).chain([Domain::Dense(graph[id].cols)]) {
@@ -89,8 +98,8 @@ struct Lowering<'a> {
     forms: &'a [Form],
     sparsity: &'a Sparsity,
     defs: Vec<Def>,
-    interned: HashMap<(What, Vec<TileId>, Domain, NodeId), TileId>,
-    versions: HashMap<(NodeId, Domain), TileId>,
+    interned: Map<(What, Vec<TileId>, Domain, NodeId), TileId>,
+    versions: Map<(NodeId, Domain), TileId>,
 }
 
 impl Lowering<'_> {
@@ -201,7 +210,13 @@ impl Lowering<'_> {
             _ if !is_dense => (Kind::Gather, vec![self.define(id, Domain::Dense(self.graph[id].cols))]),
             Op::Fold(fold, _, x) => (Kind::FoldRows(fold), self.folded(fold, x)),
             Op::Columns(x, first) => (Kind::Columns(self.whole(first)), vec![self.dense(x)]),
-            Op::Cbind(a, b) => (Kind::Cbind, vec![self.dense(a), self.dense(b)]),
+            Op::Cbind(..) => {
+                let is_whole = |part| self.leaf(part).is_some();
+                let parts: Vec<_> = self.graph.parts(id, is_whole).take(MOST_PARTS + 1).collect();
+                let parts = if parts.len() > MOST_PARTS { self.graph[id].op.operands().collect() } else { parts };
+                (Kind::Cbind, parts.into_iter().map(|part| self.dense(part)).collect())
+            }
+            Op::Rbind(a, b, c) => (Kind::Rbind([Some(a), Some(b), c].map(|x| Some(self.whole(x?)))), Vec::new()),
             _ => (Kind::Seq(id), Vec::new()),
         };
         self.stage(kind, &operands, domain, id)
@@ -268,7 +283,7 @@ struct Grouping<'a> {
     results: &'a [TileId],
     /// For each needed definition, those that use it.
     users: Vec<Option<Vec<TileId>>>,
-    tiles: HashMap<TileId, TileId>,
+    tiles: Map<TileId, TileId>,
     program: Program,
 }
 
@@ -281,7 +296,7 @@ impl<'a> Grouping<'a> {
                 defs[id].operands.iter().for_each(|&operand| users[operand].get_or_insert_default().push(id));
             }
         }
-        Self { graph, defs, results, users, tiles: HashMap::new(), program: Program::default() }
+        Self { graph, defs, results, users, tiles: Map::default(), program: Program::default() }
     }
 
     fn in_loop(&self, id: TileId) -> bool {
@@ -389,7 +404,7 @@ impl<'a> Grouping<'a> {
     fn add_loop(&mut self, members: &[TileId]) {
         let kind = Kind::Loop(self.program.loops.len());
         let mut stage = Stage { kind, inputs: Vec::new(), outputs: Vec::new(), totals: Vec::new() };
-        let (mut code, mut origins, mut steps) = (CellLoop::default(), Vec::new(), HashMap::new());
+        let (mut code, mut origins, mut steps) = (CellLoop::default(), Vec::new(), Map::default());
         let (graph, defs) = (self.graph, self.defs);
         for &id in members {
             let mut step_of = |operand: TileId| {

@@ -9,7 +9,9 @@
 mod aggregates;
 mod extent;
 mod graph;
+mod joins;
 mod lower;
+mod map;
 mod passes;
 mod predict;
 mod program;

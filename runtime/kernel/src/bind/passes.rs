@@ -32,8 +32,8 @@ impl Graph {
         match self[id].op {
             Op::Cell(_) => self[id].shape() != (1, 1),
             Op::Seq(.., serial) => !serial,
-            Op::SparseProduct(..) | Op::SparseCbind(..) | Op::SparseIndex(..) => false,
-            op => !op.is_view(),
+            Op::SparseIndex(..) => false,
+            op => !op.is_view() && !op.finds_pattern(),
         }
     }
 

@@ -94,6 +94,7 @@ impl<'a> Guesses<'a> {
             }
             Term::Transpose(x) => (&[(rows, dims(x)[1]), (cols, dims(x)[0])], &[], &[]),
             Term::Cbind(a, b) => (&[(rows, dims(a)[0]), (rows, dims(b)[0])], &[], &[cols]),
+            Term::Rbind(a, b) => (&[(cols, dims(a)[1]), (cols, dims(b)[1])], &[], &[rows]),
             Term::Rows { x, .. } => (&[(cols, dims(x)[1])], &[], &[dims(x)[0]]),
             Term::Cols { x, .. } => (&[(rows, dims(x)[0])], &[], &[dims(x)[1]]),
             Term::Unary(..) | Term::Binary(..) | Term::Select(..) => {
@@ -136,6 +137,7 @@ fn is_consistent(plan: &Plan, extents: &[Extent], id: TermId) -> bool {
     match plan.term(id) {
         Term::Input(_) => true,
         Term::Cbind(a, b) => extents[a as usize].rows == extents[b as usize].rows,
+        Term::Rbind(a, b) => extents[a as usize].cols == extents[b as usize].cols,
         Term::Rows { first, last, .. } | Term::Cols { first, last, .. } => is_number(first) && is_number(last),
         term @ (Term::Fill { .. } | Term::Seq { .. }) => term.operands().all(is_number),
         term => super::extent::extent_of(term, extents, |_| (1, 1), |_| Ok(1.0)) == Ok(extents[id as usize]),

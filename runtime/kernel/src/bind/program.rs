@@ -52,7 +52,10 @@ pub enum Kind {
     Gather,
     /// Copies columns, from the one that this leaf numbers.
     Columns(usize),
+    /// Puts its inputs side by side.
     Cbind,
+    /// Copies rows of these leaves, as if each lay under the one before.
+    Rbind([Option<usize>; 3]),
     /// With a second input, these two sum the products of their inputs' cells.
     FoldRows(Fold),
     FoldColumns(Fold),
@@ -106,6 +109,7 @@ impl Program {
             let mut dying: Vec<_> = dying
                 .filter_map(|&id| if let Home::Scratch(slot) = self.tiles[id].home { Some(slot) } else { None })
                 .collect();
+            dying.sort_unstable();
             dying.dedup();
             // A loop reads each cell before it writes it.
             if matches!(stage.kind, Kind::Loop(_)) {

@@ -1,16 +1,18 @@
 //! Restates a plan as a graph for known shapes, and gives each product its algorithm.
 
-use std::collections::HashMap;
-
+use super::joins::Columns;
+use super::map::{self, Map};
 use super::{Extent, Format, Graph, Node, NodeId, Op};
 use crate::plan::{Literal, Plan, Term, TermId};
 use crate::{Axis, BinaryOp, Fold, Range};
 
 impl Graph {
     pub fn new(plan: &Plan, extents: &[Extent], formats: &[Format]) -> Self {
-        let graph = Self { nodes: Vec::new(), outputs: Vec::new() };
-        let mut builder = Builder { graph, interned: HashMap::new(), term: 0, formats };
-        let (mut nodes, mut scalars) = (Vec::new(), Vec::new());
+        let count = plan.terms.len();
+        let graph = Self { nodes: Vec::with_capacity(count), outputs: Vec::new() };
+        let interned = map::with_capacity(count);
+        let mut builder = Builder { graph, interned, columns: Columns::default(), term: 0, formats };
+        let (mut nodes, mut scalars) = (Vec::with_capacity(count), Vec::with_capacity(count));
         for (id, (&term, &extent)) in plan.terms.iter().zip(extents).enumerate() {
             builder.term = id as TermId;
             nodes.push(builder.restate(term.map(|operand| nodes[operand as usize]), extent));
@@ -34,7 +36,8 @@ const LARGE: usize = 1 << 15;
 
 pub(super) struct Builder<'a> {
     pub graph: Graph,
-    interned: HashMap<(Op, usize, usize), NodeId>,
+    interned: Map<(Op, usize, usize), NodeId>,
+    pub columns: Columns,
     term: TermId,
     formats: &'a [Format],
 }
@@ -45,7 +48,7 @@ impl Builder<'_> {
         *self.interned.entry((op, rows, cols)).or_insert_with(|| {
             let background = match op {
                 Op::Input(index) if self.formats[index] == Format::Sparse => Range::ZERO,
-                Op::SparseProduct(..) | Op::SparseCbind(..) => Range::ZERO,
+                _ if op.finds_pattern() => Range::ZERO,
                 Op::Literal(_) | Op::Fill(_) | Op::Transposed(_) | Op::RowWindow(..) | Op::ColWindow(..) => {
                     graph.range::<f64>(op, true, |x| graph[x].background)
                 }
@@ -62,6 +65,11 @@ impl Builder<'_> {
     /// The term's operands are nodes already.
     fn restate(&mut self, term: Term, Extent { rows, cols, serial }: Extent) -> NodeId {
         let op = match term {
+            _ if term.is_cellwise()
+                && let Some(joined) = self.cell_by_columns(term) =>
+            {
+                return joined;
+            }
             Term::Input(index) => Op::Input(index as usize),
             Term::Const(x) => Op::Literal(x),
             Term::Binary(BinaryOp::Mul, a, b) => {
@@ -72,13 +80,10 @@ impl Builder<'_> {
             Term::Aggregate(op, axis, x) => return self.aggregate(op, axis, x),
             Term::MatMul(a, b) => return self.product(a, b),
             Term::Transpose(x) => return self.transposed(x),
-            Term::Cbind(a, b) if self.graph[a].looks_sparse() || self.graph[b].looks_sparse() => Op::SparseCbind(a, b),
-            Term::Cbind(a, b) => Op::Cbind(a, b),
+            Term::Cbind(a, b) => self.cbind(a, b),
+            Term::Rbind(a, b) => self.rbind(a, b),
             Term::Rows { x, first, .. } => Op::RowWindow(x, first),
-            Term::Cols { x, first, .. } if self.graph[x].op.is_view() || self.graph[x].looks_sparse() => {
-                Op::ColWindow(x, first)
-            }
-            Term::Cols { x, first, .. } => Op::Columns(x, first),
+            Term::Cols { x, first, .. } => return self.slice_columns(x, first, cols),
             Term::Fill { value, .. } => Op::Fill(value),
             Term::Seq { from, to, step } => Op::Seq(from, to, step, serial),
         };

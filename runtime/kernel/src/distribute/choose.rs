@@ -57,6 +57,7 @@ fn layout(call: &Call, choices: &[Choice], id: TermId) -> Option<Layout> {
     let by_rows = if call.team.can_split(call.shape(id).0) { Rows } else { Whole };
     match (term, heaviest.layout) {
         (Term::Aggregate(AggOp::IndexMax | AggOp::IndexMin, ..) | Term::Cbind(..), _) => Some(by_rows),
+        (Term::Rbind(..), _) => Some(Whole),
         (Term::Aggregate(_, Axis::Row, _), Rows) | (Term::Aggregate(_, Axis::Col, _), Cols) => Some(heaviest.layout),
         (Term::Aggregate(..), _) => None,
         (Term::Rows { .. }, Rows) | (Term::Cols { .. }, Cols) => (heaviest.weight == 0.0).then_some(Whole),

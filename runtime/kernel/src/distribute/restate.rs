@@ -74,7 +74,7 @@ impl Writer<'_> {
             (Term::Transpose(x), _) => Term::Transpose(self.term(x, wanted.transposed())),
             (Term::MatMul(a, b), Rows) => Term::MatMul(self.term(a, Rows), self.term(b, Whole)),
             (Term::MatMul(a, b), Cols) => Term::MatMul(self.term(a, Whole), self.term(b, Cols)),
-            (Term::Rows { .. }, Rows) | (Term::Cols { .. } | Term::Cbind(..), Cols) => return None,
+            (Term::Rows { .. } | Term::Rbind(..), Rows) | (Term::Cols { .. } | Term::Cbind(..), Cols) => return None,
             (Term::Fill { value, rows, cols }, _) => {
                 let (value, len) = (self.term(value, Whole), self.constant(own.len() as f64));
                 let (rows, cols) =

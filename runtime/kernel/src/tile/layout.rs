@@ -9,6 +9,7 @@ use super::width_of;
 use crate::simd::{Cache, Element, Lanes, MAX_WIDTH, Vector, prefetch};
 
 const ROWS_AHEAD: usize = 48;
+const NARROW: usize = 128;
 
 /// Borrowed dense cells with any strides.
 #[derive(Clone, Copy, Debug)]
@@ -142,6 +143,15 @@ pub fn copy<T: Element, V: Lanes<Element = T>>(out: &mut [T], x: Strided<T>) {
     }
 }
 
+#[inline(always)]
+pub fn place<T: Element, V: Lanes<Element = T>>(out: &mut [T], stride: usize, x: Strided<T>) {
+    if x.rows > 0 && x.cols > 0 {
+        assert!(x.cols <= stride && (x.rows - 1) * stride + x.cols <= out.len());
+        // SAFETY: `out` has room for every row.
+        unsafe { copy_to::<T, V>(out.as_mut_ptr(), stride, x) };
+    }
+}
+
 /// # Safety
 /// `to` is valid for the rows of `x`, `stride` apart.
 #[inline(always)]
@@ -155,14 +165,20 @@ pub(super) unsafe fn copy_to<T: Element, V: Lanes<Element = T>>(to: *mut T, stri
                     store_first(cells, to.add(row * stride + col), x.cols - col);
                 }
             }
+        } else if x.cols == 1 && x.row_stride.unsigned_abs() <= V::WIDTH {
+            for row in 0..x.rows {
+                *to.add(row * stride) = *x.address(row, 0);
+            }
         } else if x.row_stride == 1 && x.rows > 1 {
+            // The hardware does not foresee such long strides. A narrow matrix is followed by its next rows.
+            let (down, across) = if x.cols <= NARROW { (x.rows, 0) } else { (0, 2 * V::WIDTH) };
             for col in (0..x.cols).step_by(V::WIDTH) {
                 for row in (0..x.rows).step_by(V::WIDTH) {
                     let mut block = [V::splat(0.0); MAX_WIDTH];
                     for i in 0..V::WIDTH {
-                        // The hardware does not foresee such long strides.
-                        prefetch(x.address(row, col + i + 2 * V::WIDTH).addr(), Cache::Second);
-                        block[i] = V::load_masked(x.address(row, (col + i).min(x.cols - 1)), V::first(x.rows - row));
+                        let col = (col + i).min(x.cols - 1);
+                        prefetch(x.address(row + down, col + across).addr(), Cache::Second);
+                        block[i] = V::load_masked(x.address(row, col), V::first(x.rows - row));
                     }
                     let block = transpose(block);
                     for i in 0..V::WIDTH {

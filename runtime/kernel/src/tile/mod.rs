@@ -74,6 +74,8 @@ primitives! {
     layout::spread(out: &'a mut [T], column: &'a [T]);
     /// Copies `x` in row-major order.
     layout::copy(out: &'a mut [T], x: Strided<'a, T>);
+    /// Copies the rows of `x` to `out`, where they are `stride` apart.
+    layout::place(out: &'a mut [T], stride: usize, x: Strided<'a, T>);
     /// Reduces the stored values of each row.
     sparse::fold_stored(fold: Fold, out: &'a mut [T], offsets: &'a [usize], values: &'a [T]);
     /// Multiplies each stored value by the cell of `v` that its column selects.

@@ -186,7 +186,9 @@ fn regex_call(name: &str, regex: &Regex, arguments: &[Val]) -> Result<Val<'stati
                 let found = regex.captures_iter(x).filter_map(|groups| Some((groups.get(0)?.range(), groups)));
                 replaced(x, found.take(limit), |out, groups| expand(out, new, &groups))?
             } else {
-                replaced(x, regex.find_iter(x).map(|found| (found.range(), ())).take(limit), |out, ()| append(out, new))?
+                replaced(x, regex.find_iter(x).map(|found| (found.range(), ())).take(limit), |out, ()| {
+                    append(out, new)
+                })?
             }
         }
         _ => bail!("`{name}` is not supported with these arguments"),

@@ -8,7 +8,7 @@ use fusedml_kernel::tile::{Strided, primitives};
 
 use super::{Action, BASES, Bound, Cells, Loop, NUMBERS, Number, STREAMS, Slot, View};
 use crate::fused::totals::{Lanes, fold_lanes};
-use crate::fused::{alone, dense, loops};
+use crate::fused::{Operands, alone, dense, loops};
 use crate::{Context, Element};
 
 const REPORTED_TOGETHER: usize = 16;
@@ -51,17 +51,25 @@ impl<T: Element> Frame<T> {
     }
 
     #[inline]
-    pub(super) fn is_within(&self, bound: &Bound) -> bool {
+    pub(super) fn is_within(&mut self, bound: &Bound, operands: &dyn Operands<T>) -> bool {
         match *bound {
-            Bound::Span { first, last, len, extent } => {
-                let (first, last) = (self.number(first), self.number(last));
-                first as i64 as f64 == first
-                    && first >= 1.0
-                    && last <= extent as f64
-                    && last - first == (len - 1) as f64
+            Bound::Span { first, last, len, extent } => self.span(first, last, extent) == Some(len),
+            Bound::Rows { first, last, input } => {
+                let (extent, cols) = operands.peek(input).map_or((0, 0), |x| x.shape());
+                let shape = self.span(first, last, extent).map(|rows| (rows, cols));
+                shape.is_some_and(|shape| shape.0 * cols > 1 && *self.shape.get_or_insert(shape) == shape)
             }
             Bound::Size(size, wanted) => self.number(size) == wanted as f64,
         }
+    }
+
+    /// How many rows or columns lie from `first` to `last`, if those are whole and among `extent`.
+    #[inline]
+    fn span(&self, first: Number, last: Number, extent: usize) -> Option<usize> {
+        let (from, to) = (self.number(first), self.number(last));
+        let (first, last) = (from as i64, to as i64);
+        let is_inside = 1 <= first && first <= last && last <= extent as i64;
+        (first as f64 == from && last as f64 == to && is_inside).then(|| (last - first) as usize + 1)
     }
 
     #[inline]
@@ -94,6 +102,7 @@ impl<T: Element> Frame<T> {
                 }
                 Action::Window { base, from, first, stride } => {
                     let skipped = self.number(Number::In(first)) as isize - 1;
+                    let stride = stride.unwrap_or(self.shape.map_or(0, |(_, cols)| cols as isize));
                     self.set_base(base.into(), self.at(from).wrapping_offset(skipped * stride));
                 }
                 Action::Copy(to, View { cells, shape, strides }) => {
@@ -101,7 +110,9 @@ impl<T: Element> Frame<T> {
                 }
                 Action::Loop(ref cell_loop) => self.run_loop(cx, cell_loop, scale, self.at(evaluator)),
                 Action::Spread(to, column) => (run.spread)(write(to), read(column)),
-                Action::Cbind(to, [left, right], widths) => dense::cbind(write(to), read(left), read(right), widths),
+                Action::Place(to, stride, View { cells, shape, strides }) => {
+                    (run.place)(write(to), stride, Strided::from_raw_parts(self.at(cells), shape, strides));
+                }
                 Action::FoldRows(fold, to, x, y) => dense::fold_rows(fold, write(to), read(x), y.map(read), ahead),
                 Action::FoldColumns(fold, to, x, y) => {
                     dense::fold_columns(fold, write(to), read(x), y.map(read), ahead);

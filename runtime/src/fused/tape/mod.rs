@@ -42,7 +42,8 @@ pub struct Tape<T: Element> {
     /// The cells of its largest tile, and its time in additions.
     cells: usize,
     work: usize,
-    /// It is only loops over matrices of one shape, and takes any other as well. Its lengths then count for one cell.
+    /// It is only loops over matrices of one shape, or rows that make that shape, and takes any other as well. Its
+    /// lengths then count for one cell.
     is_flat: bool,
 }
 
@@ -55,6 +56,8 @@ enum Value {
     Number(Slot),
     /// Dense, in row-major order with no gaps.
     Matrix((usize, usize)),
+    /// Such a matrix of any shape, of which a flat tape reads only some rows.
+    Sliced,
 }
 
 struct Outcome {
@@ -73,6 +76,12 @@ enum Bound {
         last: Number,
         len: usize,
         extent: usize,
+    },
+    /// The first and last of any rows of an operand, which then have the shape of a flat tape.
+    Rows {
+        first: Number,
+        last: Number,
+        input: usize,
     },
     Size(Number, usize),
 }
@@ -110,12 +119,14 @@ enum Action<T: Element> {
         base: u8,
         from: Cells,
         first: Slot,
-        stride: isize,
+        /// None for the rows of a flat tape.
+        stride: Option<isize>,
     },
     Copy(Cells, View),
     Loop(Loop<T>),
     Spread(Cells, Cells),
-    Cbind(Cells, [Cells; 2], [usize; 2]),
+    /// Copies rows to where they lie this far apart.
+    Place(Cells, usize, View),
     FoldRows(Fold, Cells, Cells, Option<Cells>),
     FoldColumns(Fold, Cells, Cells, Option<Cells>),
     Product(Cells, [Cells; 2], [usize; 3]),
@@ -166,6 +177,7 @@ impl<T: Element> Tape<T> {
                 {
                     frame.set_base(1 + index, x.as_slice().filter(|cells| cells.len() > 1)?.as_ptr().cast_mut());
                 }
+                (Leaf::Dense(x), Value::Sliced) => frame.set_base(1 + index, x.as_slice()?.as_ptr().cast_mut()),
                 _ => return None,
             }
         }
@@ -179,12 +191,14 @@ impl<T: Element> Tape<T> {
         operands: &mut dyn Operands<T>,
         results: &mut [Output<T>],
     ) -> Result<bool> {
+        if !self.bounds.iter().all(|bound| frame.is_within(bound, operands)) {
+            return Ok(false);
+        }
         let any_shape = frame.shape;
         let (shape, scale) = (|shape| any_shape.unwrap_or(shape), any_shape.map_or(1, |(rows, cols)| rows * cols));
         if !is_small(&cx.settings, self.cells * scale, self.work.saturating_mul(scale))
             || memory::check_with_reserve(self.cells * scale * results.len(), size_of::<T>()).is_err()
             || results.len() != self.outputs.len()
-            || !self.bounds.iter().all(|bound| frame.is_within(bound))
         {
             return Ok(false);
         }
@@ -234,6 +248,7 @@ impl<T: Element> Tape<T> {
             unsafe {
                 match output.value {
                     Value::Number(slot) => result.write(Output::Scalar(frame.number(Number::In(slot)))),
+                    Value::Sliced => unreachable!("only an operand is sliced"),
                     Value::Matrix(recorded) => {
                         let ((rows, cols), (at, start, capacity)) = (shape(recorded), rooms[index].assume_init());
                         let cells = Vec::from_raw_parts(at, start + rows * cols, capacity);

@@ -1,10 +1,11 @@
 //! Turns the steps of a binding into a tape. It looks at no cell.
 
+mod flat;
 mod passes;
 
 use fusedml_kernel::bind::{Extent, Form, Graph, NodeId, Op, Sparsity, Step};
 use fusedml_kernel::simd::MAX_WIDTH;
-use fusedml_kernel::{AggOp, Axis, Plan, Term, TermId};
+use fusedml_kernel::{Plan, Term, TermId};
 
 use super::{Action, BASES, Bound, Cells, Loop, NUMBERS, Number, Outcome, STREAMS, Slot, Tape, Value, View, is_small};
 use crate::fused::loops::Loops;
@@ -73,7 +74,7 @@ impl<T: Element> Tape<T> {
         }
         recorder.give_outputs()?;
         let Tape { cells, scratch_cells, work, .. } = recorder.tape;
-        is_small(settings, cells.max(scratch_cells / 2), work).then(|| recorder.finish(plan))
+        is_small(settings, cells.max(scratch_cells / 2), work).then(|| recorder.finish(plan, &binding.extents))
     }
 }
 
@@ -85,6 +86,15 @@ impl Known {
             Self::Matrix(x) if x.strides[1] == 1 => Form::Rows,
             Self::Matrix(_) => Form::Strided,
         }
+    }
+}
+
+impl Cells {
+    /// Takes the first cells away.
+    fn split_off(&mut self, len: usize) -> Self {
+        let first = Self { len, ..*self };
+        (self.offset, self.len) = (self.offset + len, self.len - len);
+        first
     }
 }
 
@@ -190,6 +200,7 @@ impl<T: Element> Recorder<'_, T> {
                 Value::Matrix(shape) => {
                     View::row_major(Cells { base: 1 + index as u8, offset: 0, len: node.cells() }, shape)
                 }
+                Value::Sliced => return None,
             },
             Op::Transposed(of) | Op::RowWindow(of, _) | Op::ColWindow(of, _) => match (self.value(of)?, node.op) {
                 (Known::Matrix(x), Op::RowWindow(_, first)) => self.rows(x, first, node.rows)?,
@@ -218,7 +229,7 @@ impl<T: Element> Recorder<'_, T> {
     fn rows(&mut self, x: View, first: NodeId, rows: usize) -> Option<View> {
         let (first, base) = (self.slot(first)?, Some(self.origins.len()).filter(|&base| base < BASES)? as u8);
         self.origins.push(self.origins[usize::from(x.cells.base)]);
-        self.push(Action::Window { base, from: x.cells, first, stride: x.strides[0] }, []);
+        self.push(Action::Window { base, from: x.cells, first, stride: Some(x.strides[0]) }, []);
         Some(View { cells: Cells { base, offset: 0, len: rows * x.shape.1 }, shape: (rows, x.shape.1), ..x })
     }
 
@@ -295,33 +306,14 @@ impl<T: Element> Recorder<'_, T> {
         Some(())
     }
 
-    fn finish(self, plan: &Plan) -> Tape<T> {
+    fn finish(self, plan: &Plan, extents: &[Extent]) -> Tape<T> {
         let mut tape = self.tape;
-        let ignores_shape = |term: &Term| {
-            let is_total =
-                matches!(term, Term::Aggregate(AggOp::Sum | AggOp::Min | AggOp::Max | AggOp::Prod, Axis::All, _));
-            is_total || term.is_cellwise() || matches!(term, Term::Input(_) | Term::Const(_))
-        };
-        let values = tape.inputs.iter().chain(tape.outputs.iter().map(|output| &output.value));
-        let mut matrices = values.filter(|value| matches!(value, Value::Matrix(_)));
-        let has_one_shape =
-            matrices.next().is_some_and(|first| tape.inputs.contains(first) && matrices.all(|x| x == first));
-        let has_no_size = |action: &Action<T>| match action {
-            Action::Loop(cell_loop) => (cell_loop.rows, cell_loop.len) == (1, tape.cells),
-            _ => matches!(action, Action::Set(..) | Action::Compute(..) | Action::Splat(..) | Action::Total(..)),
-        };
-        tape.is_flat = !self.has_tiles
-            && tape.cells > 1
-            && has_one_shape
-            && plan.terms.iter().all(ignores_shape)
-            && tape.actions.iter().all(has_no_size);
-        if tape.is_flat {
-            (tape.work, tape.cells) = (tape.work / tape.cells, 1);
+        if !self.has_tiles {
+            tape.flatten(plan, extents);
         }
         let mut evaluator_cells = 0;
-        for action in &mut tape.actions {
+        for action in &tape.actions {
             if let Action::Loop(cell_loop) = action {
-                cell_loop.len = if tape.is_flat { 1 } else { cell_loop.len };
                 evaluator_cells = cell_loop.kernel.scratch_cells().max(evaluator_cells);
             }
         }

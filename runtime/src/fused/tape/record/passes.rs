@@ -62,7 +62,20 @@ impl<T: Element> Recorder<'_, T> {
                 let whole = View::row_major(x?, (rows, cols(stage.inputs[0])));
                 (Action::Copy(to, self.rows(whole.transposed(), pass.leaves[first], to_cols)?.transposed()), None)
             }
-            Kind::Cbind => (Action::Cbind(to, [x?, y?], [cols(stage.inputs[0]), to_cols]), y),
+            Kind::Cbind => {
+                let mut rest = to;
+                for &part in &stage.inputs {
+                    let from = View::row_major(tiles[part], (rows, cols(part)));
+                    self.push(Action::Place(rest, to_cols, from), [to, from.cells]);
+                    rest.split_off(cols(part));
+                }
+                return Some(());
+            }
+            Kind::Rbind(parts) => {
+                let (mut rest, graph) = (to, self.graph);
+                let mut parts = parts.into_iter().flatten().map(|leaf| pass.leaves[leaf]);
+                return parts.try_for_each(|part| self.copy(rest.split_off(graph[part].cells()), part));
+            }
             Kind::FoldRows(fold) => (Action::FoldRows(fold, to, x?, y), y),
             Kind::Product(leaf) => {
                 let right = self.packed(pass.leaves[leaf])?;

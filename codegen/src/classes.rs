@@ -1,7 +1,7 @@
 //! Disjoint sets of small integers.
 
 #[derive(Default)]
-pub(super) struct Classes {
+pub(crate) struct Classes {
     parents: Vec<usize>,
 }
 
