@@ -356,6 +356,24 @@ fn slices_of_any_length_share_a_tape() {
 }
 
 #[test]
+fn dot_products_of_any_length_share_a_tape() {
+    let mut terms: Vec<_> = (0..5).map(Term::Input).collect();
+    terms.extend([Term::Rows { x: 0, first: 2, last: 2 }, Term::Cols { x: 5, first: 3, last: 4 }, Term::Transpose(6)]);
+    terms.extend([Term::Rows { x: 1, first: 3, last: 4 }, Term::Binary(BinaryOp::Mul, 7, 8)]);
+    terms.push(Term::Aggregate(AggOp::Sum, Axis::All, 9));
+    let (operator, mut rng) = (Operator::new(Plan { terms, outputs: vec![10] }), Rng::with_seed(1));
+    for _ in 0..500 {
+        let (rows, cols, width) = (rng.usize(1..4), rng.usize(6..8), rng.usize(1..3));
+        let (row, first, last) = (rng.usize(1..4), rng.usize(1..4), rng.usize(3..8));
+        let mut operands = vec![counting(rows, cols), counting(7, width)];
+        operands.extend([row, first, last].map(|bound| Operand::Scalar(bound as f64)));
+        let of_row = |at: usize| (at - 1) * width + 1..=at * width;
+        let wanted: usize = (first..=last).map(|at| ((row - 1) * cols + at) * of_row(at).sum::<usize>()).sum();
+        assert_eq!(number(&operator, &mut operands), (row <= rows && last <= cols).then_some(wanted as f64));
+    }
+}
+
+#[test]
 fn a_long_chain_is_cut_into_loops_that_share_their_code() {
     let mut plan = Plan { terms: vec![Term::Input(0), Term::Input(1)], outputs: Vec::new() };
     let mut x = 0;

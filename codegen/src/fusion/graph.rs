@@ -5,7 +5,6 @@ use fusedml_kernel::{AggOp, Axis};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::estimate::SPARSE;
 use super::memo::Slots;
 use crate::builtins::{Effect, Kind as Passing};
 use crate::ir::{Dim, Function, NodeId, Op, Type, ValueId};
@@ -285,7 +284,7 @@ fn classify(function: &Function, id: NodeId) -> Kind {
     let is_operand = |ty: Type| matches!(ty, Type::Matrix | Type::Scalar) || ty.is_number();
     let on_matrices = types().any(|ty| ty == Type::Matrix) && types().all(is_operand);
     let joins = |most: usize| (2..=most).contains(&node.args.len()) && types().all(|ty| ty == Type::Matrix);
-    let is_sparse = |slot: usize| stamp(slot).fill.is_none() && stamp(slot).density.is_some_and(|known| known < SPARSE);
+    let is_sparse = |slot: usize| stamp(slot).is_sparse();
     match node.op {
         Op::Fill | Op::Seq => Kind::Generator,
         Op::Unary(_) | Op::Binary(_) | Op::Select if on_matrices => Kind::Cellwise,

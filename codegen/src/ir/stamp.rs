@@ -178,6 +178,11 @@ impl Stamp {
         Some(rows.constant()?.saturating_mul(cols.constant()?))
     }
 
+    /// Whether it is expected to be stored sparse.
+    pub fn is_sparse(&self) -> bool {
+        self.fill.is_none() && self.density.is_some_and(|density| density < crate::fusion::estimate::SPARSE)
+    }
+
     /// Whether it is a matrix of a few long rows, which a pass cannot take a tile at a time.
     pub fn is_wide(&self) -> bool {
         let sizes = self.rows.constant().zip(self.cols.constant());

@@ -14,7 +14,6 @@ use super::expr::Expr;
 use super::loops::trip_count;
 use crate::builtins::Effect;
 use crate::classes::Classes;
-use crate::fusion::estimate::SPARSE;
 use crate::ir::{Function, NodeId, Op, RegionId, Type, ValueId, infer};
 
 /// What turning gains for each cell, in reads of it: where a product or an aggregate over columns takes a stored
@@ -151,8 +150,9 @@ impl Survey<'_> {
 fn can_turn(f: &Function, id: NodeId) -> bool {
     let fits = |&value: &ValueId| {
         let stamp = f.stamp(value);
-        let is_dense = stamp.fill.is_some() || stamp.density.is_none_or(|density| density >= SPARSE);
-        stamp.ty.is_number() || (stamp.is_wide() && is_dense) || stamp.cells().is_some_and(|n| n <= SMALL_CELLS)
+        stamp.ty.is_number()
+            || (stamp.is_wide() && !stamp.is_sparse())
+            || stamp.cells().is_some_and(|n| n <= SMALL_CELLS)
     };
     let value = f.result(id);
     let has_twin = match Expr::of(f, value) {

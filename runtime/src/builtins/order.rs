@@ -42,9 +42,12 @@ pub fn order(cx: &Context, x: &Matrix, by: &Value, decreasing: bool, index: bool
     if index {
         return build::dense(cx, (rows, 1), |row, out| out[0] = pairs[row][1] + 1.0);
     }
+    let dense = if x.is_sparse() { &[] } else { build::stored(x) };
     build::gather(cx, x, x.shape(), |row| {
         // The rows lie anywhere, and each copy would wait for its own.
-        prefetch(x.row(pairs[(row + ROWS_AHEAD).min(rows - 1)][1] as usize).stored().as_ptr().addr(), Cache::First);
+        if let Some(cell) = pairs.get(row + ROWS_AHEAD).and_then(|pair| dense.get(pair[1] as usize * x.cols())) {
+            prefetch(std::ptr::from_ref(cell).addr(), Cache::First);
+        }
         x.row(pairs[row][1] as usize)
     })
 }

@@ -256,19 +256,17 @@ impl<'a, T: Element> Feeder<'a, T> {
         let mut by_rows = false;
         let mut stream = |&id: &TileId| {
             let (tile, at) = (sweep.staged.program.tiles[id], self.tiles[id].cast::<T>().cast_const());
-            match tile.home {
-                Home::Scalar(_) => Stream { at, step: 0, row_step: 0 },
+            let (at, row_step) = match tile.home {
+                Home::Scalar(_) => (at, 0),
                 Home::Rows(leaf) => {
                     let Leaf::Dense(x) = sweep.leaves[leaf] else { unreachable!("only a dense leaf has rows") };
                     let (first, row_step) = x.as_rows().expect("the form of the leaf says so");
-                    by_rows = true;
-                    Stream { at: first.wrapping_offset(self.rows.start as isize * row_step), step: 1, row_step }
+                    (first.wrapping_offset(self.rows.start as isize * row_step), row_step)
                 }
-                _ => {
-                    by_rows |= tile.domain != domain;
-                    Stream { at, step: usize::from(tile.domain == domain), row_step: width(tile.domain) as isize }
-                }
-            }
+                _ => (at, width(tile.domain) as isize),
+            };
+            by_rows |= tile.needs_rows(domain);
+            Stream { at, step: tile.step(domain), row_step }
         };
         let (mut inputs, mut outputs) = (SmallVec::<[_; 16]>::new(), SmallVec::<[*mut T; 16]>::new());
         stage.inputs.iter().for_each(|tile| inputs.push(stream(tile)));

@@ -40,8 +40,9 @@ pub(super) struct Cache<T: Element> {
     /// The most recently used first.
     others: Mutex<Vec<Arc<Binding<T>>>>,
     pub loops: Loops<T>,
-    /// The first that any binding had. A call tries it before anything else.
+    /// The first that any binding had, and the first after it that takes any shape. A call tries these before it binds.
     tape: OnceLock<Arc<Tape<T>>>,
+    flat_tape: OnceLock<Arc<Tape<T>>>,
 }
 
 /// The plan for some shapes and formats.
@@ -139,10 +140,10 @@ impl Operator {
     }
 
     fn call<T: Element>(&self, cx: &Context, inputs: &mut [Operand<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        if let Some(tape) = self.cache().tape.get()
-            && tape.run(cx, &mut &mut *inputs, outputs)?
-        {
-            return Ok(());
+        for tape in [&self.cache().tape, &self.cache().flat_tape].into_iter().map_while(OnceLock::get) {
+            if tape.run(cx, &mut &mut *inputs, outputs)? {
+                return Ok(());
+            }
         }
         self.bind_and_run(cx, inputs, outputs)
     }
@@ -193,7 +194,9 @@ impl Operator {
         let cache = self.cache();
         let record = || Tape::record(&cx.settings, &self.plan, binding, &cache.loops).map(Arc::new);
         if let Some(tape) = binding.tape.get_or_init(record) {
-            cache.tape.get_or_init(|| tape.clone());
+            if !cache.tape.get_or_init(|| tape.clone()).is_flat && tape.is_flat {
+                cache.flat_tape.get_or_init(|| tape.clone());
+            }
             if tape.run(cx, &mut &mut *inputs, outputs)? {
                 return Ok(());
             }

@@ -136,6 +136,25 @@ pub fn replace_as_selection(e: &mut Editor, value: ValueId) -> Option<ValueId> {
     Some(e.build(Select(found, replacement, x)))
 }
 
+/// `lower.tri` of a large dense intermediate is `ifelse(seq(1, n) > t(seq(1, m)), X, 0)`, which fuses.
+pub fn triangle_as_selection(e: &mut Editor, value: ValueId) -> Option<ValueId> {
+    let (Builtin(name, _), &[x, diagonal, values]) = (e.expr(value), &e.args(value)[..]) else { return None };
+    let (Unary(..) | Binary(..) | Select(..) | MatMul(..)) = e.sole(x) else { return None };
+    let sizes = [e.shape(x).0.constant()?, e.shape(x).1.constant()?];
+    if e.number(values)? == 0.0 || sizes.iter().any(|&size| size < 64) || e.stamp(x).is_sparse() {
+        return None;
+    }
+    let is_kept = if e.number(diagonal)? == 0.0 { Gt } else { Ge };
+    let (zero, one, null) = (e.constant(0.0), e.constant(1), e.null());
+    let [rows, cols] = sizes.map(|size| {
+        let last = e.constant(size as i64);
+        e.build(Seq(one, last, null))
+    });
+    let cols = e.build(Transpose(cols));
+    let mask = e.build(if name == "lower.tri" { Binary(is_kept, rows, cols) } else { Binary(is_kept, cols, rows) });
+    Some(e.build(Select(mask, x, zero)))
+}
+
 /// `bias_add(X, b)` is `X` plus a row that repeats each channel's bias, which fuses. Likewise `bias_multiply`.
 pub fn bias_as_broadcast(e: &mut Editor, value: ValueId) -> Option<ValueId> {
     let (Builtin(name, _), &[x, bias]) = (e.expr(value), &e.args(value)[..]) else { return None };

@@ -80,13 +80,13 @@ pub fn aggregate_to_cell(e: &mut Editor, value: ValueId) -> Option<ValueId> {
     })
 }
 
-/// `t(v) %*% w` is `sum(v * w)` for two columns of one length.
+/// `t(v) %*% w` is `sum(v * w)` for two columns of one length, and so is a slice of a row times a column.
 pub fn dot_product(e: &mut Editor, value: ValueId) -> Option<ValueId> {
     let MatMul(row, w) = e.expr(value) else { return None };
-    let Transpose(v) = e.expr(row) else { return None };
-    if !is_cell(e, value) || !e.succeeds(value) {
+    if !matches!(e.expr(row), Transpose(_) | Slice(..)) || !is_cell(e, value) || !e.succeeds(value) {
         return None;
     }
+    let v = e.build(Transpose(row));
     let terms = e.build(Binary(BinaryOp::Mul, v, w));
     let sum = e.build(Aggregate(AggOp::Sum, Axis::All, terms));
     Some(boxed(e, sum))

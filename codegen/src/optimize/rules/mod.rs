@@ -61,5 +61,6 @@ rules! {
     Builtin("__matrix", _) => indexing::same_shape_reshape;
     Builtin("rev", _) => indexing::double_reverse, constants::reversed_seq;
     Builtin("replace", _) => algebra::replace_as_selection;
+    Builtin("lower.tri" | "upper.tri", _) => algebra::triangle_as_selection;
     Builtin("bias_add" | "bias_multiply", _) => algebra::bias_as_broadcast;
 }

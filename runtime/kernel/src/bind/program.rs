@@ -33,6 +33,23 @@ pub struct Tile {
     pub home: Home,
 }
 
+impl Tile {
+    /// How a loop over this domain reads it: 1 cell by cell, or 0 as one value for a row or for all.
+    #[inline]
+    pub fn step(self, domain: Domain) -> usize {
+        usize::from(self.domain == domain && !matches!(self.home, Home::Scalar(_)))
+    }
+
+    /// Whether such a loop must go row by row for its sake.
+    #[inline]
+    pub fn needs_rows(self, domain: Domain) -> bool {
+        match self.home {
+            Home::Scalar(_) => false,
+            home => matches!(home, Home::Rows(_)) || self.domain != domain,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     /// This loop of the program. Its stores go to the stage's outputs, and its folds to the stage's totals.

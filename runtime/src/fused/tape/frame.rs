@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use fusedml_kernel::simd::{Ahead, LoopCall, MAX_WIDTH, Stream};
 use fusedml_kernel::tile::{Strided, primitives};
 
-use super::{Action, BASES, Bound, Cells, Loop, NUMBERS, Number, STREAMS, Slot, View};
+use super::{Action, BASES, Bound, Cells, Loop, NUMBERS, Number, Part, STREAMS, Slot, View};
 use crate::fused::totals::{Lanes, fold_lanes};
 use crate::fused::{Operands, alone, dense, loops};
 use crate::{Context, Element};
@@ -54,13 +54,26 @@ impl<T: Element> Frame<T> {
     pub(super) fn is_within(&mut self, bound: &Bound, operands: &dyn Operands<T>) -> bool {
         match *bound {
             Bound::Span { first, last, len, extent } => self.span(first, last, extent) == Some(len),
-            Bound::Rows { first, last, input } => {
-                let (extent, cols) = operands.peek(input).map_or((0, 0), |x| x.shape());
-                let shape = self.span(first, last, extent).map(|rows| (rows, cols));
-                shape.is_some_and(|shape| shape.0 * cols > 1 && *self.shape.get_or_insert(shape) == shape)
+            Bound::Part(ref part) => {
+                let shape = operands.peek(part.input).and_then(|whole| self.shape_of(part, whole.shape()));
+                shape.is_some_and(|shape| *self.shape.get_or_insert(shape) == shape)
             }
             Bound::Size(size, wanted) => self.number(size) == wanted as f64,
         }
+    }
+
+    /// None unless the tape can read this part of an operand of that shape.
+    #[inline]
+    fn shape_of(&self, part: &Part, (height, width): (usize, usize)) -> Option<(usize, usize)> {
+        let span =
+            |range: Option<[Number; 2]>, all| range.map_or(Some(all), |[first, last]| self.span(first, last, all));
+        let (rows, cols) = (span(part.rows, height)?, span(part.cols, width)?);
+        let has_strides = width == part.width || height == 1 || part.rows.is_none();
+        (has_strides && rows * cols > 1 && part.is_packed((rows, cols))).then_some(if part.is_turned {
+            (cols, rows)
+        } else {
+            (rows, cols)
+        })
     }
 
     /// How many rows or columns lie from `first` to `last`, if those are whole and among `extent`.
@@ -102,7 +115,6 @@ impl<T: Element> Frame<T> {
                 }
                 Action::Window { base, from, first, stride } => {
                     let skipped = self.number(Number::In(first)) as isize - 1;
-                    let stride = stride.unwrap_or(self.shape.map_or(0, |(_, cols)| cols as isize));
                     self.set_base(base.into(), self.at(from).wrapping_offset(skipped * stride));
                 }
                 Action::Copy(to, View { cells, shape, strides }) => {

@@ -42,9 +42,9 @@ pub struct Tape<T: Element> {
     /// The cells of its largest tile, and its time in additions.
     cells: usize,
     work: usize,
-    /// It is only loops over matrices of one shape, or rows that make that shape, and takes any other as well. Its
+    /// It is only loops over matrices of one shape, or parts that make that shape, and takes any other as well. Its
     /// lengths then count for one cell.
-    is_flat: bool,
+    pub is_flat: bool,
 }
 
 /// One of a call's numbers.
@@ -56,7 +56,7 @@ enum Value {
     Number(Slot),
     /// Dense, in row-major order with no gaps.
     Matrix((usize, usize)),
-    /// Such a matrix of any shape, of which a flat tape reads only some rows.
+    /// Such a matrix of any shape, of which a flat tape reads only parts.
     Sliced,
 }
 
@@ -77,16 +77,31 @@ enum Bound {
         len: usize,
         extent: usize,
     },
-    /// The first and last of any rows of an operand, which then have the shape of a flat tape.
-    Rows {
-        first: Number,
-        last: Number,
-        input: usize,
-    },
+    Part(Part),
     Size(Number, usize),
 }
 
-#[derive(Clone, Copy)]
+/// What a flat tape reads of an operand, which must have the shape of the call.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Part {
+    input: usize,
+    /// The operand's columns, which the windows on its rows were recorded for.
+    width: usize,
+    /// The first and last, unless it takes all.
+    rows: Option<[Number; 2]>,
+    cols: Option<[Number; 2]>,
+    is_turned: bool,
+}
+
+impl Part {
+    /// Whether its cells are in row-major order with no gaps, if it has this shape before it is turned.
+    #[inline]
+    fn is_packed(&self, (rows, cols): (usize, usize)) -> bool {
+        rows == 1 || (self.cols.is_none() && (cols == 1 || !self.is_turned))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
 enum Number {
     In(Slot),
     Literal(f64),
@@ -119,8 +134,7 @@ enum Action<T: Element> {
         base: u8,
         from: Cells,
         first: Slot,
-        /// None for the rows of a flat tape.
-        stride: Option<isize>,
+        stride: isize,
     },
     Copy(Cells, View),
     Loop(Loop<T>),

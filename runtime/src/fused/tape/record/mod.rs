@@ -76,6 +76,15 @@ impl<T: Element> Tape<T> {
         let Tape { cells, scratch_cells, work, .. } = recorder.tape;
         is_small(settings, cells.max(scratch_cells / 2), work).then(|| recorder.finish(plan, &binding.extents))
     }
+
+    /// Where a call finds a term that gives a bound or a size.
+    fn number(&self, plan: &Plan, id: TermId) -> Option<Number> {
+        match plan.term(id) {
+            Term::Const(x) => Some(Number::Literal(x.0)),
+            Term::Input(index) if let Value::Number(slot) = self.inputs[index as usize] => Some(Number::In(slot)),
+            _ => None,
+        }
+    }
 }
 
 impl Known {
@@ -123,11 +132,7 @@ impl<T: Element> Recorder<'_, T> {
     }
 
     fn bound(&mut self, plan: &Plan, term: Term, extent: Extent, binding: &Binding<T>) -> Option<()> {
-        let number = |id: TermId| match plan.term(id) {
-            Term::Const(x) => Some(Number::Literal(x.0)),
-            Term::Input(index) if let Value::Number(slot) = self.tape.inputs[index as usize] => Some(Number::In(slot)),
-            _ => None,
-        };
+        let number = |id| self.tape.number(plan, id);
         let span =
             |first, last, len, extent| Some(Bound::Span { first: number(first)?, last: number(last)?, len, extent });
         let bounds = match term {
@@ -229,7 +234,7 @@ impl<T: Element> Recorder<'_, T> {
     fn rows(&mut self, x: View, first: NodeId, rows: usize) -> Option<View> {
         let (first, base) = (self.slot(first)?, Some(self.origins.len()).filter(|&base| base < BASES)? as u8);
         self.origins.push(self.origins[usize::from(x.cells.base)]);
-        self.push(Action::Window { base, from: x.cells, first, stride: Some(x.strides[0]) }, []);
+        self.push(Action::Window { base, from: x.cells, first, stride: x.strides[0] }, []);
         Some(View { cells: Cells { base, offset: 0, len: rows * x.shape.1 }, shape: (rows, x.shape.1), ..x })
     }
 

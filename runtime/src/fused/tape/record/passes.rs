@@ -1,7 +1,7 @@
 //! The actions for the stages of one pass.
 
 use fusedml_kernel::Fold;
-use fusedml_kernel::bind::{Home, Kind, NodeId, Pass, Stage, TileId};
+use fusedml_kernel::bind::{Domain, Home, Kind, NodeId, Pass, Stage, TileId};
 
 use super::{Known, Recorder};
 use crate::Element;
@@ -32,7 +32,7 @@ impl<T: Element> Recorder<'_, T> {
         }
         for (stage, &(domain, _)) in program.stages.iter().zip(&staged.costs) {
             match stage.kind {
-                Kind::Loop(index) => self.cell_loop(pass, staged, stage, &tiles, index, width(domain))?,
+                Kind::Loop(index) => self.cell_loop(pass, staged, stage, &tiles, index, domain)?,
                 _ => self.primitive(pass, staged, stage, &tiles)?,
             }
         }
@@ -115,21 +115,21 @@ impl<T: Element> Recorder<'_, T> {
         stage: &Stage,
         tiles: &[Cells],
         index: usize,
-        cols: usize,
+        domain: Domain,
     ) -> Option<()> {
-        let (program, kernel) = (&staged.program, staged.kernels[index].clone());
+        let (program, kernel, cols) = (&staged.program, staged.kernels[index].clone(), width(domain));
         let (mut inputs, mut by_rows) = (Vec::new(), false);
         for &id in &stage.inputs {
-            let (home, own) = (program.tiles[id].home, width(program.tiles[id].domain));
-            inputs.push(match home {
-                Home::Scalar(_) => (tiles[id], 0, 0),
+            let tile = program.tiles[id];
+            let row_step = match tile.home {
+                Home::Scalar(_) => 0,
                 Home::Rows(leaf) => {
-                    let x = self.matrix(pass.leaves[leaf])?;
-                    (tiles[id], 1, if x.shape.0 == 1 { 0 } else { x.strides[0] })
+                    self.matrix(pass.leaves[leaf]).map(|x| x.strides[0] * isize::from(x.shape.0 > 1))?
                 }
-                _ => (tiles[id], usize::from(own == cols), own as isize),
-            });
-            by_rows |= matches!(home, Home::Rows(_)) || (own != cols && !matches!(home, Home::Scalar(_)));
+                _ => width(tile.domain) as isize,
+            };
+            inputs.push((tiles[id], tile.step(domain), row_step));
+            by_rows |= tile.needs_rows(domain);
         }
         let (mut stores, mut results, mut outputs, mut totals) =
             (stage.outputs.iter(), stage.totals.iter(), Vec::new(), Vec::new());
