@@ -446,6 +446,17 @@ fn replacing_nan_after_a_division_keeps_a_matrix_sparse() {
 }
 
 #[test]
+fn an_extreme_takes_absent_cells_as_one() {
+    let of_shifted = |op, axis| {
+        let shifted = [Term::Const(Literal(-5.0)), Term::Binary(BinaryOp::Add, 0, 1)];
+        on_huge_sparse(&[&shifted[..], &[Term::Aggregate(op, axis, 2)]].concat()).into_matrix()
+    };
+    assert_eq!([AggOp::Max, AggOp::Min].map(|op| of_shifted(op, Axis::All).get(0, 0)), [-2.0, -5.0]);
+    assert_eq!(of_shifted(AggOp::Max, Axis::Row).cells().unwrap()[..2], [-2.0, -5.0]);
+    assert_eq!(of_shifted(AggOp::Max, Axis::Col).cells().unwrap()[99_999..100_001], [-2.0, -5.0]);
+}
+
+#[test]
 fn a_sum_counts_absent_cells() {
     let terms =
         [Term::Const(Literal(1.0)), Term::Binary(BinaryOp::Add, 0, 1), Term::Aggregate(AggOp::Sum, Axis::All, 2)];

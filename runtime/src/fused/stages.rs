@@ -108,7 +108,7 @@ impl<T: Element> Feeder<'_, T> {
         };
         let (pattern, cols) = (self.sweep.drivers[driver].rows(self.rows.clone()), self.sweep.drivers[driver].cols());
         (self.run.fold_stored)(fold, out, pattern.offsets, x);
-        if fold != Fold::Sum {
+        if fold != Fold::Sum && !stage.skips_absent {
             let with_zeros = out.iter_mut().enumerate().filter(|&(row, _)| pattern.stored(row).len() < cols);
             with_zeros.for_each(|(_, out)| *out = fold.apply(*out, T::ZERO));
         }

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use fusedml_kernel::Fold;
-use fusedml_kernel::bind::{Domain, Graph, Home, Kind, Pass};
+use fusedml_kernel::bind::{Domain, Graph, Home, Kind, Pass, Stage};
 use fusedml_kernel::tile::Strided;
 use smallvec::SmallVec;
 
@@ -178,7 +178,7 @@ impl<'a, T: Element> Sweep<'a, T> {
     fn finish(&self, partial: &mut [Total<T>], results: &mut [Output<T>]) -> Result<()> {
         for stage in &self.staged.program.stages {
             for &(result, domain) in &stage.totals {
-                results[result] = self.finish_total(&mut partial[result], result, stage.kind, domain)?;
+                results[result] = self.finish_total(&mut partial[result], result, stage, domain)?;
             }
         }
         for tile in self.staged.program.tiles.iter().filter(|tile| matches!(tile.domain, Domain::Stored(_))) {
@@ -191,12 +191,13 @@ impl<'a, T: Element> Sweep<'a, T> {
         Ok(())
     }
 
-    fn finish_total(&self, total: &mut Total<T>, result: usize, kind: Kind, domain: Domain) -> Result<Output<T>> {
+    fn finish_total(&self, total: &mut Total<T>, result: usize, stage: &Stage, domain: Domain) -> Result<Output<T>> {
         let (rows, cols) = self.graph[self.pass.results[result]].shape();
         // Absent cells count as zeros, which only a sum can ignore.
-        let fold = self.staged.totals[result].map(|total| total.0).filter(|&fold| fold != Fold::Sum);
+        let fold =
+            self.staged.totals[result].map(|total| total.0).filter(|&fold| fold != Fold::Sum && !stage.skips_absent);
         let absent = fold.zip(if let Domain::Stored(driver) = domain { Some(&self.drivers[driver]) } else { None });
-        if let Kind::Loop(_) = kind {
+        if let Kind::Loop(_) = stage.kind {
             if absent.is_some_and(|(_, driver)| driver.nonzeros() < self.pass.rows * driver.cols()) {
                 total.add(0.0);
             }
@@ -211,7 +212,7 @@ impl<'a, T: Element> Sweep<'a, T> {
             let with_zeros = cells.iter_mut().zip(stored).filter(|(_, stored)| *stored < self.pass.rows);
             with_zeros.for_each(|(cell, _)| *cell = fold.apply(*cell, T::ZERO));
         }
-        Ok(Output::Dense(match kind {
+        Ok(Output::Dense(match stage.kind {
             Kind::Cross { symmetric: true, .. } => {
                 dense::mirror(&mut cells, cols);
                 Dense::new(rows, cols, cells)

@@ -7,6 +7,16 @@ use super::restate::{Builder, THIN};
 use super::{NodeId, Op};
 use crate::{AggOp, Axis, BinaryOp, Fold, Term, UnaryOp};
 
+/// What combines two results of a fold.
+pub fn operator(fold: Fold) -> BinaryOp {
+    match fold {
+        Fold::Sum => BinaryOp::Add,
+        Fold::Min => BinaryOp::Min,
+        Fold::Max => BinaryOp::Max,
+        Fold::Prod => BinaryOp::Mul,
+    }
+}
+
 impl Builder<'_> {
     pub fn fold(&mut self, fold: Fold, axis: Axis, x: NodeId) -> NodeId {
         let (rows, cols) = self.graph[x].shape();
@@ -29,10 +39,10 @@ impl Builder<'_> {
     pub fn aggregate(&mut self, op: AggOp, axis: Axis, x: NodeId) -> NodeId {
         let count = self.count(axis, x);
         match op {
-            AggOp::Sum => self.sum(axis, x),
-            AggOp::Min | AggOp::Max | AggOp::Prod => self.fold(op.fold(), axis, x),
+            AggOp::Sum | AggOp::Min | AggOp::Max => self.reduce(op.fold(), axis, x),
+            AggOp::Prod => self.fold(Fold::Prod, axis, x),
             AggOp::Mean => {
-                let (sum, count) = (self.sum(axis, x), self.size(count));
+                let (sum, count) = (self.reduce(Fold::Sum, axis, x), self.size(count));
                 self.binary(BinaryOp::Div, sum, count)
             }
             AggOp::Var => self.variance(axis, x, count),
@@ -45,31 +55,35 @@ impl Builder<'_> {
         let mean = self.aggregate(AggOp::Mean, axis, x);
         let deviation = self.binary(BinaryOp::Sub, x, mean);
         let squares = self.binary(BinaryOp::Mul, deviation, deviation);
-        let (sum, freedom) = (self.sum(axis, squares), self.size(if count == 1 { 1 } else { count.saturating_sub(1) }));
+        let (sum, freedom) =
+            (self.reduce(Fold::Sum, axis, squares), self.size(if count == 1 { 1 } else { count.saturating_sub(1) }));
         self.binary(BinaryOp::Div, sum, freedom)
     }
 
     /// Where `x` is a function of one sparse matrix and is not zero at its zeros, as in `(X - colMeans(X)) ^ 2`, the
     /// absent cells of a row or column all have one value, and are counted and not visited.
-    fn sum(&mut self, axis: Axis, x: NodeId) -> NodeId {
+    fn reduce(&mut self, fold: Fold, axis: Axis, x: NodeId) -> NodeId {
         let Some((sparse, cone, along)) = self.function_of_sparse(x, axis) else {
-            return self.fold(Fold::Sum, axis, x);
+            return self.fold(fold, axis, x);
         };
-        let zero = self.literal(0.0);
+        // Only a sum can leave absent cells out of a loop's total.
+        let along = if along == Axis::All && fold != Fold::Sum { Axis::Row } else { along };
+        let (zero, nothing) = (self.literal(0.0), self.literal(fold.identity()));
         let mut at_zero = Map::from_iter([(sparse, zero)]);
         for id in cone {
             let Op::Cell(term) = self.graph[id].op else { continue };
             let twin = self.cell(term.map(|operand| *at_zero.get(&operand).unwrap_or(&operand)));
             at_zero.insert(id, twin);
         }
-        let (stored, is_stored) = (self.cell(Term::Select(sparse, x, zero)), self.binary(BinaryOp::Ne, sparse, zero));
-        let (stored_sum, stored_count) = (self.fold(Fold::Sum, along, stored), self.fold(Fold::Sum, along, is_stored));
+        let (stored, is_stored) =
+            (self.cell(Term::Select(sparse, x, nothing)), self.binary(BinaryOp::Ne, sparse, zero));
+        let (of_stored, stored_count) = (self.fold(fold, along, stored), self.fold(Fold::Sum, along, is_stored));
         let count = self.size(self.count(along, x));
         let absent_count = self.binary(BinaryOp::Sub, count, stored_count);
-        let product = self.binary(BinaryOp::Mul, absent_count, at_zero[&x]);
-        let absent_sum = self.cell(Term::Select(absent_count, product, zero));
-        let sum = self.binary(BinaryOp::Add, stored_sum, absent_sum);
-        self.fold(Fold::Sum, axis, sum)
+        let all = if fold == Fold::Sum { self.binary(BinaryOp::Mul, absent_count, at_zero[&x]) } else { at_zero[&x] };
+        let of_absent = self.cell(Term::Select(absent_count, all, nothing));
+        let of_both = self.binary(operator(fold), of_stored, of_absent);
+        self.fold(fold, axis, of_both)
     }
 
     /// The sparse matrix, the cell-wise nodes from it up to `x`, and an axis along which their other operands do not vary.

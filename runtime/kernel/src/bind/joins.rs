@@ -1,10 +1,11 @@
 //! Restates `cbind`, `rbind` and slices of columns. A few columns that were joined stay apart for as long as they can,
 //! since a loop over columns needs no shuffling.
 
+use super::aggregates::operator;
 use super::map::Map;
 use super::restate::Builder;
 use super::{NodeId, Op};
-use crate::{Axis, BinaryOp, Fold, Term};
+use crate::{Axis, Fold, Term};
 
 /// Each column that is kept apart has its own copy of the cell-wise work.
 const FEW_COLUMNS: usize = 8;
@@ -63,14 +64,8 @@ impl Builder<'_> {
     /// `rowSums(cbind(a, b))` is `a + b`.
     pub fn fold_by_columns(&mut self, fold: Fold, axis: Axis, x: NodeId) -> Option<NodeId> {
         (axis == Axis::Row && self.is_few_columns(x)).then_some(())?;
-        let op = match fold {
-            Fold::Sum => BinaryOp::Add,
-            Fold::Min => BinaryOp::Min,
-            Fold::Max => BinaryOp::Max,
-            Fold::Prod => BinaryOp::Mul,
-        };
         let columns: Vec<_> = self.graph.parts(x, |_| false).collect();
-        columns.into_iter().reduce(|a, b| self.binary(op, a, b))
+        columns.into_iter().reduce(|a, b| self.binary(operator(fold), a, b))
     }
 
     fn join(&mut self, a: NodeId, b: NodeId) -> NodeId {

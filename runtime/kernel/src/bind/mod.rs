@@ -9,6 +9,7 @@
 mod aggregates;
 mod extent;
 mod graph;
+mod grouping;
 mod joins;
 mod lower;
 mod map;

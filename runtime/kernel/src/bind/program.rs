@@ -94,6 +94,8 @@ pub struct Stage {
     pub outputs: Vec<TileId>,
     /// The results of the pass that it accumulates, each with the domain that is reduced.
     pub totals: Vec<(usize, Domain)>,
+    /// For a fold over a pattern: the cells outside it are the fold's identity, and not zeros.
+    pub skips_absent: bool,
 }
 
 #[derive(Clone, Debug, Default)]
