@@ -5,7 +5,7 @@ use fusedml_kernel::{AggOp, Axis};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::memo::Slots;
+use super::memo::{MAX_OPERATORS, Slots};
 use crate::builtins::{Effect, Kind as Passing};
 use crate::ir::{Dim, Function, NodeId, Op, Type, ValueId};
 
@@ -217,13 +217,12 @@ impl Builder<'_> {
     fn add_operator(&mut self, id: NodeId, mut kind: Kind, after: SmallVec<[HopId; 2]>) -> HopId {
         let node = &self.function.nodes[id];
         let mut operands: SmallVec<[HopId; 3]> = node.args.iter().map(|&arg| self.operand(arg)).collect();
-        let is_wide = |hop: HopId| self.graph[hop].value.is_some_and(|value| self.function.stamp(value).is_wide());
         if kind == Kind::Product
             && self.graph[operands[0]].kind == Kind::Transpose
-            && !is_wide(self.graph[operands[0]].operands[0])
+            && let turned = self.graph[operands[0]].operands[0]
+            && self.contracts(turned, operands[1])
         {
-            kind = Kind::Contraction;
-            operands[0] = self.graph[operands[0]].operands[0];
+            (kind, operands[0]) = (Kind::Contraction, turned);
         }
         let hop = self.push(kind, Some(id), Some(node.results[0]), after);
         for value in operands.iter().filter_map(|&operand| self.graph[operand].value) {
@@ -231,6 +230,21 @@ impl Builder<'_> {
         }
         self.graph.hops[hop].operands = operands;
         hop
+    }
+
+    /// Whether `t(a) %*% b` should stream the rows of its operands. The few long rows of a wide `a` are worth that only
+    /// where `b` comes from them.
+    fn contracts(&self, a: HopId, b: HopId) -> bool {
+        let mut open = vec![b];
+        let upstream = std::iter::from_fn(|| {
+            let id = open.pop()?;
+            let Hop { kind, operands, .. } = &self.graph[id];
+            let streamed = operands.iter().enumerate().filter(|&(slot, _)| !kind.is_sink() && kind.streams(slot));
+            open.extend(streamed.map(|(_, &operand)| operand));
+            Some(id)
+        });
+        let is_wide = self.graph[a].value.is_some_and(|value| self.function.stamp(value).is_wide());
+        !is_wide || upstream.take(MAX_OPERATORS).any(|id| id == a)
     }
 
     fn add_opaque(&mut self, id: NodeId, mut after: SmallVec<[HopId; 2]>) -> HopId {

@@ -22,6 +22,9 @@ pub fn read_matrix(cx: &Context, parts: &[Part], about: &Description) -> Result<
     if rows == 0 && (about.rows.is_none() || about.cols.is_none()) {
         return Err(parts[0].fault("the file holds no cells; for a matrix of zeros, pass rows= and cols="));
     }
+    // Too few cells are refused before the matrix is made.
+    let cells = pieces.iter().map(Vec::len).sum();
+    about.check(&parts[0], shape, || Some(cells).filter(|&cells| Some(cells) < about.nonzeros))?;
     assemble(cx, shape, pieces, Repeated::Last)
 }
 

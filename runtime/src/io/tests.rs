@@ -153,6 +153,7 @@ fn coordinate_formats_are_checked_against_their_headers() {
             ("1 2:5 1:3\n0 1:1\n", "'format': 'libsvm'", "3|5|1/1|0|0/"),
             ("1 2:5 1:3 2:6\n", "'format': 'libsvm'", "line 1, column 2: the index 2 is given twice"),
             ("1 2;5\n", "'format': 'libsvm'", "line 1, column 2"),
+            ("4000000000 4000000000 1\n", "'format': 'text', 'nnz': 9", "says nnz=9, but the data has 1"),
         ],
     );
 }

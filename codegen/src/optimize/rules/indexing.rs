@@ -102,6 +102,13 @@ pub fn same_shape_reshape(e: &mut Editor, value: ValueId) -> Option<ValueId> {
     (e.is_matrix(x) && e.shape(x) == (e.stamp(rows).extent, e.stamp(cols).extent)).then_some(x)
 }
 
+/// `t(cumsum(t(X)))` is `rowcumsum(X)`, where there is no sparsity to lose.
+pub fn sums_along_rows(e: &mut Editor, value: ValueId) -> Option<ValueId> {
+    let Builtin("cumsum", turned) = e.sole(e.args(value)[0]) else { return None };
+    let Transpose(x) = e.expr(turned) else { return None };
+    (e.stamp(x).density == Some(1.0)).then(|| e.builtin("rowcumsum", &[x]))?
+}
+
 pub fn double_reverse(e: &mut Editor, value: ValueId) -> Option<ValueId> {
     let Builtin("rev", x) = e.expr(e.args(value)[0]) else { return None };
     e.is_matrix(x).then_some(x)

@@ -47,7 +47,9 @@ rules! {
     MatMul(..) =>
         cells::dot_product, constants::empty_product, products::product_with_ones, products::product_with_cell,
         products::negated_factor;
-    Transpose(_) => products::double_transpose, constants::transposed_constant, products::transposed_product;
+    Transpose(_) =>
+        products::double_transpose, constants::transposed_constant, products::transposed_product,
+        indexing::sums_along_rows;
     Rows(_) | Cols(_) => indexing::size_of_intermediate, lists::list_length;
     Slice(..) =>
         lists::list_entry, cells::slice_to_cell, indexing::whole_slice, constants::slice_of_constant,
