@@ -5,16 +5,8 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from arrays import row_sums, scan, softmax
 from twins import NumPy, dense, main, sparse, twin, vector
-
-
-def row_sums(X: Any) -> Any:
-    return X.sum(axis=1, keepdims=True)
-
-
-def softmax(e: NumPy, S: Any) -> Any:
-    E = e.xp.exp(S - e.xp.amax(S, axis=1, keepdims=True))
-    return E / row_sums(E)
 
 
 @twin(lambda: [50 + 100 * vector(4000000, 1), 50 + 100 * vector(4000000, 2), 0.1 + vector(4000000, 3)])
@@ -206,6 +198,326 @@ def tf_idf(e: NumPy, X: Any) -> Any:
 @twin(lambda: [dense(1500, 1500, 1), dense(1500, 1500, 2) / 750])
 def large_product(e: NumPy, A: Any, B: Any) -> Any:
     return (e.loop(2, lambda C: C @ B, A) * A).sum()
+
+
+def huber_inputs() -> list:
+    X = dense(600000, 25, 1) - 0.5
+    return [X, X.sum(axis=1) + vector(600000, 2) ** 8 * 20]
+
+
+@twin(huber_inputs)
+def huber(e: NumPy, X: Any, y: Any) -> Any:
+    def step(state: Any) -> Any:
+        w, loss = state
+        r = X @ w - y
+        loss = loss + e.xp.where(abs(r) < 1, r**2 / 2, abs(r) - 0.5).mean()
+        return w - 5 * (r.clip(-1, 1) @ X) / len(X), loss
+
+    w, loss = e.loop(10, step, (e.xp.zeros(25), e.xp.asarray(0.0)))
+    return loss + w.sum()
+
+
+@twin(lambda: [dense(60000, 300, 1), dense(300, 6, 2) - 0.5])
+def subspace(e: NumPy, X: Any, V0: Any) -> Any:
+    C = X - X.mean(axis=0)
+
+    def step(V: Any) -> Any:
+        V = C.T @ (C @ V)
+        return V / e.xp.sqrt((V**2).sum(axis=0))
+
+    return (e.loop(5, step, V0) * V0).sum()
+
+
+@twin(lambda: [dense(250000, 64, 1), vector(250000, 2)])
+def correlation(e: NumPy, X: Any, u: Any) -> Any:
+    def step(c: Any) -> Any:
+        w = (u + c) / (u + c).sum()
+        C = X - w @ X
+        S = C.T @ (C * w[:, None])
+        d = e.xp.sqrt(S.diagonal())
+        return abs(S / d[:, None] / d).mean()
+
+    return e.loop(3, step, e.xp.asarray(0.5))
+
+
+@twin(lambda: [dense(700000, 12, 1) + 0.01, dense(700000, 12, 2) + 0.01])
+def entropy(e: NumPy, P: Any, Q: Any) -> Any:
+    def step(c: Any) -> Any:
+        A = P / row_sums(P)
+        M = c * A + (1 - c) * Q / row_sums(Q)
+        return 0.3 + row_sums(A * e.xp.log(A / M)).mean()
+
+    return e.loop(5, step, e.xp.asarray(0.5))
+
+
+@twin(lambda: [vector(5000000, 1), vector(5000000, 2)])
+def histogram(e: NumPy, x: Any, v: Any) -> Any:
+    size = {"length" if hasattr(e, "jax") else "minlength": 100}
+
+    def step(c: Any) -> Any:
+        bins = abs(x - c) * 100
+        bins = bins.long() if hasattr(bins, "long") else bins.astype(int)
+        return (e.xp.bincount(bins, v, **size) / e.xp.bincount(bins, **size).clip(1)).mean()
+
+    return e.loop(5, step, e.xp.asarray(0.5))
+
+
+@twin(lambda: [dense(200000, 50, 1) - 0.5])
+def asian_option(e: NumPy, Z: Any) -> Any:
+    def step(state: Any, z: Any) -> Any:
+        S = state[0] * e.xp.exp(0.0002 + 0.1 * z)
+        return S, state[1] + S
+
+    total = scan(e, step, (100 * e.xp.ones(len(Z)), e.xp.zeros(len(Z))), Z.T)[1]
+    return (total / 50 - 100).clip(0).mean()
+
+
+@twin(lambda: [1 + 4 * dense(200000, 30, 1), 40 + 20 * dense(200000, 1, 2), np.arange(1.0, 31)])
+def bond_yield(e: NumPy, C: Any, price: Any, times: Any) -> Any:
+    def step(r: Any) -> Any:
+        D = C * e.xp.exp(-r * times)
+        return r + (row_sums(D) - price) / row_sums(D * times)
+
+    return e.loop(6, step, 0.02 * e.xp.ones_like(price)).mean()
+
+
+@twin(lambda: [100 + dense(20000, 400, 1)])
+def moving_average(e: NumPy, P: Any) -> Any:
+    def step(c: Any) -> Any:
+        S = (P + c).cumsum(0)
+        return (e.xp.tanh(P[20:] + c - (S[20:] - S[:-20]) / 20) ** 2).mean()
+
+    return e.loop(3, step, e.xp.asarray(0.0))
+
+
+@twin(lambda: [dense(4000000, 3, 1), np.array([0.2126, 0.7152, 0.0722])])
+def tone_map(e: NumPy, image: Any, mix: Any) -> Any:
+    def step(J: Any) -> Any:
+        L = J @ mix
+        key = e.xp.exp(e.xp.log(L + 0.001).mean())
+        return (image / (L + key)[:, None]).clip(None, 1) ** 0.45
+
+    return e.loop(3, step, image).sum()
+
+
+@twin(lambda: [(dense(1500, 1500, 1) < 0.35) * 1.0])
+def life(e: NumPy, G0: Any) -> Any:
+    def step(G: Any) -> Any:
+        V = G[:-2] + G[1:-1] + G[2:]
+        N = V[:, :-2] + V[:, 1:-1] + V[:, 2:]
+        alive = (N == 3) | ((N == 4) & (G[1:-1, 1:-1] != 0))
+        if hasattr(G, "at"):
+            return G.at[1:-1, 1:-1].set(alive * 1.0)
+        G[1:-1, 1:-1] = alive
+        return G
+
+    return e.loop(10, step, G0 + 0).sum()
+
+
+@twin(lambda: [dense(25600, 40, 1) - 0.5, (dense(40, 128, 2) - 0.5) / 4, (dense(64, 128, 3) - 0.5) / 4])
+def recurrent(e: NumPy, X: Any, W: Any, U: Any) -> Any:
+    def step(H: Any, batch: Any) -> Any:
+        A = batch @ W + H @ U
+        Z = 1 / (1 + e.xp.exp(-A[:, :64]))
+        return Z * H + (1 - Z) * e.xp.tanh(A[:, 64:])
+
+    return (scan(e, step, e.xp.zeros((128, 64)), X.reshape(200, 128, 40)) ** 2).sum()
+
+
+@twin(lambda: [dense(40000, 256, 1), dense(40000, 256, 2), vector(256, 3) + 0.5])
+def batch_norm(e: NumPy, X: Any, G0: Any, gain: Any) -> Any:
+    def step(G: Any) -> Any:
+        C = X - X.mean(axis=0)
+        s = e.xp.sqrt((C**2).mean(axis=0) + 1e-5)
+        N = C / s
+        return gain / s * (G - G.mean(axis=0) - N * (G * N).mean(axis=0)) * (N > -1)
+
+    return (e.loop(5, step, G0) * G0).sum()
+
+
+@twin(lambda: [X := dense(30000, 50, 1) - 0.5, (X.sum(axis=1) > 0) * 1.0])
+def perceptron(e: NumPy, X: Any, y: Any) -> Any:
+    def step(w: Any, x: Any, label: Any) -> Any:
+        return w + 0.1 * (label - 1 / (1 + e.xp.exp(-(x @ w)))) * x
+
+    return scan(e, step, e.xp.zeros(50), X, y).sum()
+
+
+@twin(lambda: [dense(3000, 4000, 1)])
+def sinkhorn(e: NumPy, C: Any) -> Any:
+    K = e.xp.exp(-5 * C)
+
+    def step(state: Any) -> Any:
+        u = 1 / (K @ state[1])
+        return u, 1 / (u @ K)
+
+    u, v = e.loop(10, step, (e.xp.ones(3000), e.xp.ones(4000)))
+    return u @ (K * C) @ v
+
+
+@twin(lambda: [3 * vector(1000000, 1), 1 + vector(1000000, 2)])
+def pendulums(e: NumPy, a0: Any, length: Any) -> Any:
+    def step(state: Any) -> Any:
+        a, v = state
+        v = v - 0.01 * (9.81 / length * e.xp.sin(a) + 0.1 * v)
+        return a + 0.01 * v, v
+
+    a, v = e.loop(30, step, (a0, 0 * a0))
+    return (a**2 + v**2).mean()
+
+
+@twin(lambda: [sparse(300000, 300000, 15, 1), dense(300000, 4, 3)], engines=("numpy",))
+def label_spread(e: NumPy, G: Any, Y: Any) -> Any:
+    d = G.sum(axis=1)[:, None]
+
+    def step(F: Any) -> Any:
+        F = 0.8 * (G @ F) / d + 0.2 * Y
+        return F / row_sums(F)
+
+    return (e.loop(10, step, Y) * Y).sum()
+
+
+@twin(lambda: [sparse(400000, 400000, 12, 1)], engines=("numpy",))
+def hubs(e: NumPy, G: Any) -> Any:
+    def step(h: Any) -> Any:
+        a = G.T @ h
+        h = G @ (a / a.max())
+        return h / h.max()
+
+    return e.loop(10, step, np.ones(G.shape[0])).sum()
+
+
+@twin(lambda: [sparse(200000, 20000, 30, 1), dense(200000, 8, 3) / 4], engines=("numpy",))
+def sparse_softmax(e: NumPy, X: Any, Y: Any) -> Any:
+    def step(W: Any) -> Any:
+        E = np.exp(X @ W)
+        return W - 0.001 * (X.T @ (E / row_sums(E) - Y))
+
+    return (e.loop(5, step, np.zeros((20000, 8))) ** 2).sum()
+
+
+@twin(lambda: [dense(100000, 3, 1)])
+def lorenz(e: NumPy, S0: Any) -> Any:
+    def slope(S: Any) -> Any:
+        x, y, z = S.T
+        return e.xp.stack([10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z], axis=1)
+
+    def step(S: Any) -> Any:
+        a = slope(S)
+        b = slope(S + 0.005 * a)
+        c = slope(S + 0.005 * b)
+        return S + 0.01 / 6 * (a + 2 * b + 2 * c + slope(S + 0.01 * c))
+
+    return e.loop(30, step, S0).sum()
+
+
+@twin(lambda: [vector(1000000, 1)])
+def wave_ring(e: NumPy, u0: Any) -> Any:
+    def step(state: Any) -> Any:
+        u, p = state
+        return 2 * u - p + 0.25 * (e.xp.roll(u, -1) + e.xp.roll(u, 1) - 2 * u), u
+
+    return (e.loop(40, step, (u0, u0))[0] ** 2).sum()
+
+
+@twin(lambda: [dense(800, 800, 1), dense(800, 800, 2) / 4])
+def reaction(e: NumPy, U0: Any, V0: Any) -> Any:
+    def laplacian(A: Any) -> Any:
+        return sum(e.xp.roll(A, shift, axis) for axis in (0, 1) for shift in (-1, 1)) - 4 * A
+
+    def step(state: Any) -> Any:
+        U, V = state
+        R = U * V**2
+        return U + 0.16 * laplacian(U) - R + 0.035 * (1 - U), V + 0.08 * laplacian(V) + R - 0.1 * V
+
+    U, V = e.loop(20, step, (U0, V0))
+    return (U * V).sum()
+
+
+@twin(lambda: [dense(8, 1000000, 1) - 0.5, dense(8, 8, 2) - 0.5])
+def ica(e: NumPy, X: Any, W0: Any) -> Any:
+    def step(W: Any) -> Any:
+        G = e.xp.tanh(W @ X)
+        W = G @ X.T / X.shape[1] - (1 - G**2).mean(axis=1)[:, None] * W
+        return W / e.xp.sqrt(row_sums(W**2))
+
+    return (e.loop(5, step, W0) * W0).sum()
+
+
+@twin(lambda: [dense(20, 200000, 1) - 0.5, dense(16, 20, 2) - 0.5, dense(1, 16, 3) - 0.5])
+def column_network(e: NumPy, X: Any, A0: Any, b0: Any) -> Any:
+    y = (X.sum(axis=0) > 0) * 1.0
+
+    def step(state: Any) -> Any:
+        A, b = state
+        H = e.xp.tanh(A @ X)
+        d = (1 / (1 + e.xp.exp(-(b @ H))) - y) / X.shape[1]
+        return A - (b.T * d * (1 - H**2)) @ X.T, b - d @ H.T
+
+    A, b = e.loop(5, step, (A0, b0))
+    return (A**2).sum() + (b**2).sum()
+
+
+@twin(lambda: [dense(32, 50000, 1) - 0.5, (dense(32, 64, 2) - 0.5) / 3])
+def sparse_coding(e: NumPy, Y: Any, D: Any) -> Any:
+    def step(Z: Any) -> Any:
+        G = Z - D.T @ (D @ Z - Y)
+        return e.xp.sign(G) * (abs(G) - 0.01).clip(0)
+
+    return (e.loop(5, step, D.T @ Y) ** 2).sum()
+
+
+@twin(lambda: [dense(8, 64, 1) - 0.5, dense(200000, 64, 2) - 0.5])
+def few_queries(e: NumPy, Q: Any, K: Any) -> Any:
+    def step(V: Any) -> Any:
+        E = e.xp.exp(V @ K.T)
+        return V + E / row_sums(E) @ K
+
+    return (e.loop(5, step, Q) ** 2).sum()
+
+
+@twin(lambda: [100 * np.exp(0.003 * (2 * np.arange(6001) - 6000))])
+def binomial_tree(e: NumPy, S0: Any) -> Any:
+    if hasattr(e, "jax"):  # its shapes cannot change
+
+        def step(state: Any) -> Any:
+            S = state[0] * np.exp(0.003)
+            return S, e.xp.maximum(0.49999 * (state[1] + e.xp.roll(state[1], -1)), 100 - S)
+
+        return e.loop(6000, step, (S0, (100 - S0).clip(0)))[1][0]
+    S, V = S0, (100 - S0).clip(0)
+    for n in range(6000, 0, -1):
+        S = S[:n] * np.exp(0.003)
+        V = e.xp.maximum(0.49999 * (V[:n] + V[1:]), 100 - S)
+    return V[0]
+
+
+@twin(lambda: [dense(3000, 3000, 1) / 3000, vector(3000, 2)], engines=("numpy",))
+def substitution(e: NumPy, L: Any, b: Any) -> Any:
+    x = b.copy()
+    for i in range(1, 3000):
+        x[i] = b[i] - L[i, :i] @ x[:i]
+    return x.sum()
+
+
+@twin(lambda: [dense(300, 100, 1)], engines=("numpy",))
+def householder(e: NumPy, A0: Any) -> Any:
+    for rep in range(1, 11):
+        A = A0 + rep
+        for k in range(100):
+            v = A[k:, k].copy()
+            v[0] += np.sqrt(v @ v)
+            A[k:, k:] -= np.outer(2 / (v @ v) * v, v @ A[k:, k:])
+    return abs(A.diagonal()).sum()
+
+
+@twin(lambda: [dense(3000, 32, 1) - 0.5, dense(3000, 32, 2) - 0.5])
+def causal_attention(e: NumPy, Q: Any, V0: Any) -> Any:
+    def step(V: Any) -> Any:
+        E = e.xp.tril(e.xp.exp(Q @ V.T))
+        return V + E / row_sums(E) @ V
+
+    return (e.loop(3, step, V0) ** 2).sum()
 
 
 if __name__ == "__main__":
