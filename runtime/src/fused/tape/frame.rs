@@ -76,13 +76,12 @@ impl<T: Element> Frame<T> {
         })
     }
 
-    /// How many rows or columns lie from `first` to `last`, if those are whole and among `extent`.
+    /// How many rows or columns lie from `first` to `last`, if the first is whole and all are among `extent`.
     #[inline]
     fn span(&self, first: Number, last: Number, extent: usize) -> Option<usize> {
-        let (from, to) = (self.number(first), self.number(last));
-        let (first, last) = (from as i64, to as i64);
-        let is_inside = 1 <= first && first <= last && last <= extent as i64;
-        (first as f64 == from && last as f64 == to && is_inside).then(|| (last - first) as usize + 1)
+        let (first, last) = (self.number(first), self.number(last));
+        let is_inside = 1.0 <= first && first <= last && last <= extent as f64;
+        (is_inside && first as i64 as f64 == first).then(|| (last - first) as i64 as usize + 1)
     }
 
     #[inline]

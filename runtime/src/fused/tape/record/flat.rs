@@ -31,7 +31,9 @@ impl<T: Element> Tape<T> {
         let parts: Vec<_> = views.iter().copied().filter(|id| read.contains(id)).collect();
         let parts: Vec<_> =
             parts.into_iter().map(|id| self.part(plan, extents, id, &mut views)).collect::<Option<_>>()?;
-        views.is_empty().then_some(())?;
+        // A single row, as in `X[i, ]`, keeps its length, and is checked sooner against a fixed one.
+        let varies = |part: &Part| [part.rows, part.cols].into_iter().flatten().any(|[first, last]| first != last);
+        (views.is_empty() && (parts.is_empty() || parts.iter().any(varies))).then_some(())?;
 
         (self.is_flat, self.work, self.cells) = (true, self.work / self.cells, 1);
         for action in &mut self.actions {
