@@ -115,6 +115,8 @@ impl Generator {
         for (name, own) in MATRICES {
             if own == shape {
                 options.extend([name.to_owned(), name.to_owned(), name.to_owned(), format!("{name}[1:{rows}, ]")]);
+                options.extend((rows != "1").then(|| format!("rbind({name}[2:{rows}, ], {name}[1, ])")));
+                options.extend((cols != "1").then(|| format!("cbind({name}[, 2:{cols}], {name}[, 1])")));
             } else if own == (cols, rows) {
                 options.push(format!("t({name})"));
             } else if rows == "1" && own.1 == cols {
