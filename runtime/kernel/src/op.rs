@@ -171,6 +171,18 @@ pub enum AggOp {
     IndexMin,
 }
 
+/// What combines two results of a fold.
+impl From<Fold> for BinaryOp {
+    fn from(fold: Fold) -> Self {
+        match fold {
+            Fold::Sum => Self::Add,
+            Fold::Min => Self::Min,
+            Fold::Max => Self::Max,
+            Fold::Prod => Self::Mul,
+        }
+    }
+}
+
 impl AggOp {
     /// The reduction that it is, or that it starts from.
     pub fn fold(self) -> Fold {

@@ -153,12 +153,7 @@ impl Cluster {
     }
 
     fn sparse_total(&self, cx: &Context, fold: Fold, x: &Matrix) -> Result<Matrix> {
-        let op = match fold {
-            Fold::Sum => BinaryOp::Add,
-            Fold::Prod => BinaryOp::Mul,
-            Fold::Min => BinaryOp::Min,
-            Fold::Max => BinaryOp::Max,
-        };
+        let op = BinaryOp::from(fold);
         let all = self.stack(cx, x)?;
         let part = |rank: usize| index::block(cx, &all, rank * x.rows()..(rank + 1) * x.rows(), 0..x.cols());
         (1..self.team.ranks)

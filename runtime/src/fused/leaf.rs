@@ -8,7 +8,7 @@ use fusedml_kernel::bind::Form;
 use fusedml_kernel::tile::{Strided, primitives};
 
 use super::{Operand, Output, sparse};
-use crate::matrix::{CsrView, View};
+use crate::matrix::{CsrView, Row, View};
 use crate::{Context, Dense, Element, Matrix, Result, Storage, parallel};
 
 /// The cells that one task copies or scans.
@@ -97,10 +97,7 @@ impl<'a, T: Element> Leaf<'a, T> {
             Self::Scalar(x) => out.fill(T::from_f64(x)),
             Self::Dense(x) => (primitives().copy)(out, x),
             Self::Sparse(x) => {
-                out.fill(T::ZERO);
-                for (out, (columns, values)) in out.chunks_mut(x.cols).zip((0..x.rows()).map(|row| x.row(row))) {
-                    columns.iter().zip(values).for_each(|(&col, &x)| out[col as usize] = x);
-                }
+                out.chunks_mut(x.cols).enumerate().for_each(|(row, out)| Row::sparse(x.row(row)).copy_to(out));
             }
         }
     }

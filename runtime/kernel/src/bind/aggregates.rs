@@ -7,16 +7,6 @@ use super::restate::{Builder, THIN};
 use super::{NodeId, Op};
 use crate::{AggOp, Axis, BinaryOp, Fold, Term, UnaryOp};
 
-/// What combines two results of a fold.
-pub fn operator(fold: Fold) -> BinaryOp {
-    match fold {
-        Fold::Sum => BinaryOp::Add,
-        Fold::Min => BinaryOp::Min,
-        Fold::Max => BinaryOp::Max,
-        Fold::Prod => BinaryOp::Mul,
-    }
-}
-
 impl Builder<'_> {
     pub fn fold(&mut self, fold: Fold, axis: Axis, x: NodeId) -> NodeId {
         let (rows, cols) = self.graph[x].shape();
@@ -82,7 +72,7 @@ impl Builder<'_> {
         let absent_count = self.binary(BinaryOp::Sub, count, stored_count);
         let all = if fold == Fold::Sum { self.binary(BinaryOp::Mul, absent_count, at_zero[&x]) } else { at_zero[&x] };
         let of_absent = self.cell(Term::Select(absent_count, all, nothing));
-        let of_both = self.binary(operator(fold), of_stored, of_absent);
+        let of_both = self.binary(fold.into(), of_stored, of_absent);
         self.fold(fold, axis, of_both)
     }
 

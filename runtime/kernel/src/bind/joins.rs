@@ -1,7 +1,6 @@
 //! Restates `cbind`, `rbind` and slices of columns. A few columns that were joined stay apart for as long as they can,
 //! since a loop over columns needs no shuffling.
 
-use super::aggregates::operator;
 use super::map::Map;
 use super::restate::Builder;
 use super::{NodeId, Op};
@@ -65,7 +64,7 @@ impl Builder<'_> {
     pub fn fold_by_columns(&mut self, fold: Fold, axis: Axis, x: NodeId) -> Option<NodeId> {
         (axis == Axis::Row && self.is_few_columns(x)).then_some(())?;
         let columns: Vec<_> = self.graph.parts(x, |_| false).collect();
-        columns.into_iter().reduce(|a, b| self.binary(operator(fold), a, b))
+        columns.into_iter().reduce(|a, b| self.binary(fold.into(), a, b))
     }
 
     fn join(&mut self, a: NodeId, b: NodeId) -> NodeId {

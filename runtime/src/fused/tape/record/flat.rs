@@ -55,10 +55,10 @@ impl<T: Element> Tape<T> {
     fn part(&self, plan: &Plan, extents: &[Extent], mut id: TermId, views: &mut Vec<TermId>) -> Option<Part> {
         let range = |first, last| Some([self.number(plan, first)?, self.number(plan, last)?]);
         let (shape, mut part) = (extents[id as usize], Part::default());
-        loop {
+        let input = loop {
             views.retain(|&view| view != id);
             (id, part) = match plan.term(id) {
-                Term::Input(_) => break,
+                Term::Input(input) => break input,
                 Term::Transpose(x) if part == Part::default() => (x, Part { is_turned: true, ..part }),
                 Term::Cols { x, first, last } if part.rows.or(part.cols).is_none() => {
                     (x, Part { cols: Some(range(first, last)?), ..part })
@@ -68,8 +68,7 @@ impl<T: Element> Tape<T> {
                 }
                 _ => return None,
             };
-        }
-        let Term::Input(input) = plan.term(id) else { return None };
+        };
         let part = Part { input: input as usize, width: extents[id as usize].cols, ..part };
         let shape = if part.is_turned { (shape.cols, shape.rows) } else { (shape.rows, shape.cols) };
         part.is_packed(shape).then_some(part)
