@@ -225,7 +225,14 @@ impl<T: Element> Job<T> for Cursor<'_, T> {
     type Output = ();
 
     #[inline(always)]
-    fn run<V: Lanes<Element = T>>(mut self) {
+    fn run<V: Lanes<Element = T>>(self) {
+        self.blocks::<V::Looped>();
+    }
+}
+
+impl<T: Element> Cursor<'_, T> {
+    #[inline(always)]
+    fn blocks<V: Lanes<Element = T>>(mut self) {
         let (LoopCall { rows, len, mut ahead, .. }, block) = (*self.call, V::REGISTERS / 2 * V::WIDTH);
         let mut masks = [V::first(0); VECTORS];
         for n in 0..V::REGISTERS / 2 {
@@ -254,9 +261,7 @@ impl<T: Element> Job<T> for Cursor<'_, T> {
             }
         }
     }
-}
 
-impl<T: Element> Cursor<'_, T> {
     /// # Safety
     /// The slot is one of the evaluator's.
     #[inline(always)]
@@ -368,7 +373,8 @@ impl<T: Element> Cursor<'_, T> {
                         let at = self.stream(slot).at;
                         each!(|n| match masks {
                             None => held[n].store(at.cast_mut().add(n * V::WIDTH)),
-                            Some(masks) => held[n].store_masked(at.cast_mut().wrapping_add(n * V::WIDTH), masks[n]),
+                            Some(_) if n * V::WIDTH >= len => {}
+                            Some(_) => held[n].store_first(at.cast_mut().add(n * V::WIDTH), len - n * V::WIDTH),
                         })
                     }
                     Action::Fold(fold) => {

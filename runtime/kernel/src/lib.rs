@@ -33,6 +33,7 @@ pub const SOURCES: &[(&str, &str)] = &[
     ("simd/element.rs", include_str!("simd/element.rs")),
     ("simd/level.rs", include_str!("simd/level.rs")),
     ("simd/maths.rs", include_str!("simd/maths.rs")),
+    ("simd/pair.rs", include_str!("simd/pair.rs")),
     ("simd/portable.rs", include_str!("simd/portable.rs")),
     ("simd/vector.rs", include_str!("simd/vector.rs")),
     ("simd/x86.rs", include_str!("simd/x86.rs")),

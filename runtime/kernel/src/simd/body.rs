@@ -74,6 +74,12 @@ impl Ahead {
         Prefetch { at: self.at, step: step.min(64), cache }
     }
 
+    /// The same for [`Prefetch::tick_at`], over this many vectors.
+    #[inline(always)]
+    pub fn over_vectors<V: Lanes>(self, vectors: usize, cache: Cache) -> Prefetch {
+        self.over(vectors / (64 / size_of::<V>()), cache)
+    }
+
     /// Splits off the first bytes.
     #[inline]
     pub fn take(&mut self, bytes: usize) -> Self {
@@ -100,6 +106,14 @@ impl Prefetch {
     pub fn tick(&mut self) {
         prefetch(self.at, self.cache);
         self.at = self.at.wrapping_add(self.step);
+    }
+
+    /// Ticks once for each cache line's worth of the vectors in an unrolled run, of which this is the `nth`.
+    #[inline(always)]
+    pub fn tick_at<V: Lanes>(&mut self, nth: usize) {
+        if (nth * size_of::<V>()).is_multiple_of(64) {
+            self.tick();
+        }
     }
 }
 
@@ -138,7 +152,8 @@ pub struct Stream<T> {
 /// One run of a loop, over `rows` rows of `len` cells.
 ///
 /// A stored output is those cells with no gaps, which are either those of an input or apart from every input. A
-/// reduced one is [`MAX_WIDTH`] running totals: a row's cell `i` joins the total at `i` modulo the level's width.
+/// reduced one is [`MAX_WIDTH`] running totals: a row's cell `i` joins the total at `i` modulo the width of
+/// [`Lanes::Looped`].
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct LoopCall<T> {
@@ -189,8 +204,15 @@ impl<T: Element, B: Body<I, O>, const I: usize, const O: usize> Job<T> for Drive
     type Output = ();
 
     #[inline(always)]
-    #[allow(clippy::needless_range_loop, reason = "iterators slow the compilation of every kernel")]
     fn run<V: Lanes<Element = T>>(self) {
+        self.drive::<V::Looped>();
+    }
+}
+
+impl<T: Element, B: Body<I, O>, const I: usize, const O: usize> Drive<'_, T, B, I, O> {
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop, reason = "iterators slow the compilation of every kernel")]
+    fn drive<V: Lanes<Element = T>>(self) {
         let LoopCall { rows, len, inputs, outputs, ahead } = *self.0;
         // SAFETY: only `entry_at` makes this job, and its caller vouches for every pointer and length. Each vector's
         // inputs are loaded before its outputs are stored, so an output may be an input.
@@ -232,7 +254,7 @@ impl<T: Element, B: Body<I, O>, const I: usize, const O: usize> Job<T> for Drive
                     let results = B::cells(cells);
                     for o in 0..O {
                         match B::FOLDS[o] {
-                            None => results[o].store_masked(outputs[o].add(done), mask),
+                            None => results[o].store_first(outputs[o].add(done), len - done),
                             Some(fold) => totals[o] = V::blend(mask, fold.combine(totals[o], results[o]), totals[o]),
                         }
                     }

@@ -77,19 +77,39 @@ fn nearest<V: Lanes>(x: V, factor: f64) -> V {
 }
 
 #[inline(always)]
-pub(super) fn power_of_two<V: Lanes>(k: V) -> V {
+fn power_of_two<V: Lanes>(k: V) -> V {
     (k + V::splat(whole_numbers::<V>() + f64::from(V::Element::EXPONENT_BIAS))).low_bits_to_exponent()
 }
 
 #[inline(always)]
+pub(super) fn scale_by_bits<V: Lanes>(x: V, k: V) -> V {
+    if V::all(k.abs().less(V::splat(f64::from(V::Element::EXPONENT_BIAS - 2)))) {
+        return x * power_of_two(k);
+    }
+    std::hint::cold_path();
+    let half = (k * V::splat(0.5)).floor();
+    x * power_of_two(half) * power_of_two(k - half)
+}
+
+/// The mantissa and exponent of a positive number that is normal, as is its inverse.
+#[inline(always)]
+fn split_normal<V: Lanes>(x: V) -> (V, V) {
+    let exponent = x.exponent_to_low_bits() - V::splat(whole_numbers::<V>() + f64::from(V::Element::EXPONENT_BIAS));
+    (x * power_of_two(-exponent), exponent)
+}
+
+#[inline(always)]
 pub(super) fn split_by_bits<V: Lanes>(x: V) -> (V, V) {
+    let largest = pick::<V, _>([1e37, 1e307]);
+    if V::all(x.max_or(V::splat(1.0 / largest)).min_or(V::splat(largest)).equal(x)) {
+        return split_normal(x);
+    }
+    std::hint::cold_path();
     let (zero, one, infinity) = (V::splat(0.0), V::splat(1.0), V::splat(f64::INFINITY));
     // Scaling toward 1 first makes denormals normal, and keeps the inverse of the exponent in range.
     let shift = V::blend(x.less(one), V::splat(64.0), V::splat(-64.0));
-    let normal = x.abs() * power_of_two(shift);
-    let exponent =
-        normal.exponent_to_low_bits() - V::splat(whole_numbers::<V>() + f64::from(V::Element::EXPONENT_BIAS));
-    let mantissa = V::blend(zero.less_equal(x), normal * power_of_two(-exponent), V::splat(f64::NAN));
+    let (mantissa, exponent) = split_normal(x.abs() * power_of_two(shift));
+    let mantissa = V::blend(zero.less_equal(x), mantissa, V::splat(f64::NAN));
     let (at_zero, at_infinity) = (x.equal(zero), x.equal(infinity));
     (
         V::blend(at_zero, one, V::blend(at_infinity, one, mantissa)),

@@ -8,6 +8,8 @@ mod body;
 mod element;
 mod level;
 mod maths;
+#[cfg(target_arch = "x86_64")]
+mod pair;
 mod portable;
 mod vector;
 #[cfg(target_arch = "x86_64")]
@@ -28,6 +30,8 @@ pub trait Lanes:
 {
     type Element: Element;
     type Mask: Copy;
+    /// What a cell loop takes at each step: enough lanes that a chain of operators keeps the CPU busy.
+    type Looped: Lanes<Element = Self::Element>;
     const WIDTH: usize;
     const REGISTERS: usize;
     /// Whether [`Self::mul_add`] rounds once.
@@ -45,9 +49,11 @@ pub trait Lanes:
     /// # Safety
     /// `to` is valid for `WIDTH` cells.
     unsafe fn store(self, to: *mut Self::Element);
+    /// Stores the first `count` lanes, or all.
+    ///
     /// # Safety
-    /// `to` is valid for the mask's lanes.
-    unsafe fn store_masked(self, to: *mut Self::Element, mask: Self::Mask);
+    /// `to` is valid for those lanes.
+    unsafe fn store_first(self, to: *mut Self::Element, count: usize);
 
     /// The first `count` lanes, or all.
     fn first(count: usize) -> Self::Mask;
@@ -71,8 +77,17 @@ pub trait Lanes:
     fn min_or(self, other: Self) -> Self;
     /// The larger, or `other` if either is NaN.
     fn max_or(self, other: Self) -> Self;
-    /// The even lanes of `self` then of `other`, and likewise the odd ones.
-    fn unzip(self, other: Self) -> (Self, Self);
+
+    /// One round of a transposition, of which there are `log2(WIDTH)`: the even lanes of `self` then of `other`, and
+    /// likewise the odd ones. A level may order the lanes as it likes until the last round.
+    #[inline(always)]
+    fn unzip(self, other: Self, _is_last_round: bool) -> (Self, Self) {
+        let (lanes, mut parts) = ([self.to_array(), other.to_array()], [[Self::Element::ZERO; MAX_WIDTH]; 2]);
+        for lane in 0..2 * Self::WIDTH {
+            parts[lane % 2][lane / 2] = lanes[lane / Self::WIDTH][lane % Self::WIDTH];
+        }
+        (Self::from_array(&parts[0]), Self::from_array(&parts[1]))
+    }
 
     /// The bits of a number from `2^MANTISSA_BITS` up to twice that, moved so that its low bits are the exponent.
     fn low_bits_to_exponent(self) -> Self;
@@ -82,8 +97,7 @@ pub trait Lanes:
     /// `self * 2^k`, rounded once, for a whole `k` of at most twice the largest exponent and `self` near 1.
     #[inline(always)]
     fn scale(self, k: Self) -> Self {
-        let half = (k * Self::splat(0.5)).floor();
-        self * maths::power_of_two(half) * maths::power_of_two(k - half)
+        maths::scale_by_bits(self, k)
     }
 
     /// A mantissa from 1 to below 2, and an exponent. Zero and infinity give 1 and an infinite exponent; a negative

@@ -35,6 +35,7 @@ arithmetic!(Add add(other), Sub sub(other), Mul mul(other), Div div(other), Neg 
 impl<T: Element, const N: usize, const FUSED: bool> Lanes for Portable<T, N, FUSED> {
     type Element = T;
     type Mask = [bool; N];
+    type Looped = Self;
     const WIDTH: usize = N;
     const REGISTERS: usize = if cfg!(target_arch = "aarch64") { 16 } else { 8 };
     const FUSED: bool = FUSED;
@@ -63,9 +64,9 @@ impl<T: Element, const N: usize, const FUSED: bool> Lanes for Portable<T, N, FUS
     }
 
     #[inline(always)]
-    unsafe fn store_masked(self, to: *mut T, mask: [bool; N]) {
-        // SAFETY: the caller vouches for the mask's lanes.
-        (0..N).filter(|&i| mask[i]).for_each(|i| unsafe { *to.add(i) = self.0[i] });
+    unsafe fn store_first(self, to: *mut T, count: usize) {
+        // SAFETY: the caller vouches for these lanes.
+        (0..N).filter(|&i| i < count).for_each(|i| unsafe { *to.add(i) = self.0[i] });
     }
 
     #[inline(always)]
@@ -81,12 +82,6 @@ impl<T: Element, const N: usize, const FUSED: bool> Lanes for Portable<T, N, FUS
     #[inline(always)]
     fn blend(mask: [bool; N], yes: Self, no: Self) -> Self {
         Self(from_fn(|i| if mask[i] { yes.0[i] } else { no.0[i] }))
-    }
-
-    #[inline(always)]
-    fn unzip(self, other: Self) -> (Self, Self) {
-        let lane = |i: usize| if i < N { self.0[i] } else { other.0[i - N] };
-        (Self(from_fn(|i| lane(2 * i))), Self(from_fn(|i| lane(2 * i + 1))))
     }
 
     lanewise! {

@@ -8,6 +8,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use super::Lanes;
 use super::element::Float;
+use super::pair::Pair;
 
 macro_rules! methods {
     ($(fn $name:ident($($params:tt)*) -> $result:ty = $value:expr;)*) => {$(
@@ -88,15 +89,27 @@ macro_rules! vector {
 }
 
 macro_rules! avx2_methods {
-    ($element:ty, $load:ident $store:ident $blend:ident $signs:ident $to_bits:ident; $lanes:expr) => {
+    ($element:ty, $load:ident $blend:ident $signs:ident $to_bits:ident $from_bits:ident $halves:ident;
+     $even:expr, $odd:expr) => {
+        type Looped = Pair<Self>;
+
         memory_methods! {
             fn load_masked(from: *const $element, mask: Self::Mask) -> Self = Self($load(from, $to_bits(mask)));
-            fn store_masked(self, to: *mut $element, mask: Self::Mask) -> () = $store(to, $to_bits(mask), self.0);
+            fn store_first(self, to: *mut $element, count: usize) -> () =
+                store_bytes(to.cast(), $to_bits(self.0), count.min(Self::WIDTH) * size_of::<$element>());
         }
         methods! {
-            fn first(count: usize) -> Self::Mask = Self($lanes).less(Self::broadcast(count.min(Self::WIDTH) as _));
+            fn first(count: usize) -> Self::Mask = {
+                let bytes = count.min(Self::WIDTH) * size_of::<$element>();
+                $from_bits(_mm256_loadu_si256(ONES_THEN_ZEROS.0.as_ptr().cast::<u8>().add(32 - bytes).cast()))
+            };
             fn all(mask: Self::Mask) -> bool = $signs(mask) == (1 << Self::WIDTH) - 1;
             fn blend(mask: Self::Mask, yes: Self, no: Self) -> Self = Self($blend(no.0, yes.0, mask));
+            // Moving lanes between the halves of a vector is slow, so it is done only once.
+            fn unzip(self, other: Self, is_last_round: bool) -> (Self, Self) = match is_last_round {
+                true => (Self($halves::<0x20>(self.0, other.0)), Self($halves::<0x31>(self.0, other.0))),
+                false => (Self($even(self.0, other.0)), Self($odd(self.0, other.0))),
+            };
         }
     };
 }
@@ -104,9 +117,11 @@ macro_rules! avx2_methods {
 macro_rules! avx512_methods {
     ($element:ty, $load:ident $store:ident $blend:ident $scale:ident $mantissa:ident $exponent:ident $permute:ident;
      $even:expr, $odd:expr) => {
+        type Looped = Self;
+
         memory_methods! {
             fn load_masked(from: *const $element, mask: Self::Mask) -> Self = Self($load(mask, from));
-            fn store_masked(self, to: *mut $element, mask: Self::Mask) -> () = $store(to, mask, self.0);
+            fn store_first(self, to: *mut $element, count: usize) -> () = $store(to, Self::first(count), self.0);
         }
         methods! {
             fn first(count: usize) -> Self::Mask = ((1u32 << count.min(Self::WIDTH)) - 1) as _;
@@ -118,14 +133,42 @@ macro_rules! avx512_methods {
                 let x = (self + Self::broadcast(0.0)).0;
                 (Self($mantissa::<_MM_MANT_NORM_1_2, _MM_MANT_SIGN_NAN>(x)), Self($exponent(x)))
             };
-            fn unzip(self, other: Self) -> (Self, Self) =
+            fn unzip(self, other: Self, _is_last_round: bool) -> (Self, Self) =
                 (Self($permute(self.0, $even, other.0)), Self($permute(self.0, $odd, other.0)));
         }
     };
 }
 
-/// Restores the order of the 64-bit parts after a shuffle that worked within each half of two vectors.
-const HALVES_IN_ORDER: i32 = 0b11_01_10_00;
+/// Each mask of the first lanes is a window on these 64 bytes.
+#[repr(align(64))]
+struct Masks([i64; 8]);
+const ONES_THEN_ZEROS: &Masks = &Masks([-1, -1, -1, -1, 0, 0, 0, 0]);
+
+/// Stores the first bytes of `x`, a multiple of four. AVX2's masked store is microcoded on AMD's CPUs.
+///
+/// # Safety
+/// `to` is valid for that many bytes.
+#[inline(always)]
+unsafe fn store_bytes(mut to: *mut u8, x: __m256i, bytes: usize) {
+    // SAFETY: see the module's note; each store takes one bit of `bytes`.
+    unsafe {
+        if bytes == 32 {
+            return _mm256_storeu_si256(to.cast(), x);
+        }
+        let mut rest = _mm256_castsi256_si128(x);
+        if bytes & 16 != 0 {
+            _mm_storeu_si128(to.cast(), rest);
+            (to, rest) = (to.add(16), _mm256_extracti128_si256::<1>(x));
+        }
+        if bytes & 8 != 0 {
+            _mm_storeu_si64(to, rest);
+            (to, rest) = (to.add(8), _mm_srli_si128::<8>(rest));
+        }
+        if bytes & 4 != 0 {
+            _mm_storeu_si32(to, rest);
+        }
+    }
+}
 
 vector! {
     F64x4(__m256d): f64, __m256d, 16;
@@ -133,12 +176,8 @@ vector! {
     _mm256_fmadd_pd _mm256_sqrt_pd _mm256_min_pd _mm256_max_pd _mm256_and_pd _mm256_andnot_pd _mm256_or_pd
     _mm256_xor_pd _mm256_round_pd _mm256_cmp_pd _mm256_castpd_si256 _mm256_castsi256_pd _mm256_slli_epi64
     _mm256_srli_epi64 52;
-    avx2_methods!(f64, _mm256_maskload_pd _mm256_maskstore_pd _mm256_blendv_pd _mm256_movemask_pd _mm256_castpd_si256;
-        _mm256_setr_pd(0.0, 1.0, 2.0, 3.0));
-    methods!(fn unzip(self, other: Self) -> (Self, Self) = (
-        Self(_mm256_permute4x64_pd::<HALVES_IN_ORDER>(_mm256_unpacklo_pd(self.0, other.0))),
-        Self(_mm256_permute4x64_pd::<HALVES_IN_ORDER>(_mm256_unpackhi_pd(self.0, other.0))),
-    ););
+    avx2_methods!(f64, _mm256_maskload_pd _mm256_blendv_pd _mm256_movemask_pd _mm256_castpd_si256 _mm256_castsi256_pd
+        _mm256_permute2f128_pd; _mm256_unpacklo_pd, _mm256_unpackhi_pd);
 }
 
 vector! {
@@ -147,16 +186,8 @@ vector! {
     _mm256_fmadd_ps _mm256_sqrt_ps _mm256_min_ps _mm256_max_ps _mm256_and_ps _mm256_andnot_ps _mm256_or_ps
     _mm256_xor_ps _mm256_round_ps _mm256_cmp_ps _mm256_castps_si256 _mm256_castsi256_ps _mm256_slli_epi32
     _mm256_srli_epi32 23;
-    avx2_methods!(f32, _mm256_maskload_ps _mm256_maskstore_ps _mm256_blendv_ps _mm256_movemask_ps _mm256_castps_si256;
-        _mm256_setr_ps(0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0));
-    methods!(fn unzip(self, other: Self) -> (Self, Self) = {
-        let even = _mm256_castps_pd(_mm256_shuffle_ps::<0b10_00_10_00>(self.0, other.0));
-        let odd = _mm256_castps_pd(_mm256_shuffle_ps::<0b11_01_11_01>(self.0, other.0));
-        (
-            Self(_mm256_castpd_ps(_mm256_permute4x64_pd::<HALVES_IN_ORDER>(even))),
-            Self(_mm256_castpd_ps(_mm256_permute4x64_pd::<HALVES_IN_ORDER>(odd))),
-        )
-    };);
+    avx2_methods!(f32, _mm256_maskload_ps _mm256_blendv_ps _mm256_movemask_ps _mm256_castps_si256 _mm256_castsi256_ps
+        _mm256_permute2f128_ps; _mm256_shuffle_ps::<0b10_00_10_00>, _mm256_shuffle_ps::<0b11_01_11_01>);
 }
 
 vector! {

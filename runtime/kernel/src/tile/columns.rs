@@ -18,7 +18,7 @@ impl<T: Element> Tile<'_, T> {
     #[inline(always)]
     fn reduce<V: Lanes<Element = T>>(&self, totals: &mut [T], ahead: Ahead) {
         assert!(totals.len() == self.width && self.x.len() == self.rows * self.width);
-        let mut prefetch = ahead.over(self.rows * self.width.div_ceil(V::WIDTH), Cache::First);
+        let mut prefetch = ahead.over_vectors::<V>(self.rows * self.width.div_ceil(V::WIDTH), Cache::First);
         let mut col = 0;
         while col < self.width {
             // Narrow strips take several rows at once, so that additions do not wait for each other.
@@ -45,12 +45,12 @@ impl<T: Element> Tile<'_, T> {
         unsafe {
             while row + ROWS <= self.rows {
                 for r in 0..ROWS {
-                    self.add_row(&mut sums[r], row + r, col, mask, prefetch);
+                    self.add_row(&mut sums[r], row + r, col, mask, prefetch, r * N);
                 }
                 row += ROWS;
             }
             for row in row..self.rows {
-                self.add_row(&mut sums[0], row, col, mask, prefetch);
+                self.add_row(&mut sums[0], row, col, mask, prefetch, 0);
             }
             for n in 0..N {
                 for r in 1..ROWS {
@@ -72,9 +72,10 @@ impl<T: Element> Tile<'_, T> {
         col: usize,
         mask: V::Mask,
         prefetch: &mut Prefetch,
+        vectors_before: usize,
     ) {
         for n in 0..N {
-            prefetch.tick();
+            prefetch.tick_at::<V>(vectors_before + n);
             // SAFETY: the caller's; and there is a weight for each row, or a factor for each cell.
             sums[n] = unsafe {
                 let at = row * self.width + col + n * V::WIDTH;

@@ -13,7 +13,7 @@ pub const LONG_ROW: usize = 256;
 pub(super) fn fold_each<V: Lanes>(fold: Fold, mut vectors: [V; MAX_WIDTH]) -> V {
     for round in 1..=MAX_WIDTH.ilog2() {
         for i in 0..V::WIDTH >> round {
-            let (even, odd) = vectors[2 * i].unzip(vectors[2 * i + 1]);
+            let (even, odd) = vectors[2 * i].unzip(vectors[2 * i + 1], V::WIDTH >> round == 1);
             vectors[i] = fold.combine(even, odd);
         }
     }
@@ -38,14 +38,16 @@ unsafe fn fold_lanes<T: Element, V: Lanes<Element = T>>(
     unsafe {
         while col + V::WIDTH <= width {
             for i in 0..V::WIDTH {
-                totals[i] = step(fold, totals[i], x, rows[i], weights, col, None, prefetch);
+                prefetch.tick_at::<V>(i);
+                totals[i] = step(fold, totals[i], x, rows[i], weights, col, None);
             }
             col += V::WIDTH;
         }
         if col < width {
-            let mask = V::first(width - col);
+            let mask = V::first(width % V::WIDTH);
             for i in 0..V::WIDTH {
-                totals[i] = step(fold, totals[i], x, rows[i], weights, col, Some(mask), prefetch);
+                prefetch.tick_at::<V>(i);
+                totals[i] = step(fold, totals[i], x, rows[i], weights, col, Some(mask));
             }
         }
     }
@@ -67,13 +69,15 @@ unsafe fn fold_long<T: Element, V: Lanes<Element = T>>(
     // SAFETY: whole vectors end at or before `width`, and the mask ends there.
     unsafe {
         while col + 4 * V::WIDTH <= width {
-            for total in &mut totals {
-                *total = step(fold, *total, x, row, weights, col, None, prefetch);
+            for n in 0..4 {
+                prefetch.tick_at::<V>(n);
+                totals[n] = step(fold, totals[n], x, row, weights, col, None);
                 col += V::WIDTH;
             }
         }
         while col < width {
-            totals[0] = step(fold, totals[0], x, row, weights, col, Some(V::first(width - col)), prefetch);
+            prefetch.tick();
+            totals[0] = step(fold, totals[0], x, row, weights, col, Some(V::first(width - col)));
             col += V::WIDTH;
         }
     }
@@ -86,7 +90,6 @@ unsafe fn fold_long<T: Element, V: Lanes<Element = T>>(
 /// # Safety
 /// The row and the weights are valid from `col` for the mask's lanes, or for a whole vector.
 #[inline(always)]
-#[allow(clippy::too_many_arguments)]
 unsafe fn step<V: Lanes>(
     fold: Fold,
     total: V,
@@ -95,9 +98,7 @@ unsafe fn step<V: Lanes>(
     weights: Factors<*const V::Element>,
     col: usize,
     mask: Option<V::Mask>,
-    prefetch: &mut Prefetch,
 ) -> V {
-    prefetch.tick();
     // SAFETY: the caller's.
     unsafe {
         let (is_masked, lanes) = (mask.is_some(), mask.unwrap_or(V::first(0)));
@@ -121,26 +122,28 @@ fn reduce<T: Element, V: Lanes<Element = T>>(
     ahead: Ahead,
 ) {
     assert_eq!(x.len(), out.len() * width);
-    let mut prefetch = ahead.over(out.len() * width.div_ceil(V::WIDTH), Cache::First);
-    let mut row = 0;
-    while row < out.len() && width >= LONG_ROW {
-        // SAFETY: the row and the weights have `width` cells.
-        out[row] = unsafe { fold_long::<T, V>(fold, x.as_ptr(), row * width, weights, width, &mut prefetch) };
-        row += 1;
+    let mut prefetch = ahead.over_vectors::<V>(out.len() * width.div_ceil(V::WIDTH), Cache::First);
+    if width >= LONG_ROW {
+        for row in 0..out.len() {
+            // SAFETY: the row and the weights have `width` cells.
+            out[row] = unsafe { fold_long::<T, V>(fold, x.as_ptr(), row * width, weights, width, &mut prefetch) };
+        }
+        return;
     }
-    while row < out.len() {
-        let count = out.len() - row;
-        let mut rows = [0; MAX_WIDTH];
-        for i in 0..V::WIDTH {
-            // Spare lanes repeat the last row.
-            rows[i] = (row + i.min(count - 1)) * width;
-        }
-        // SAFETY: each offset starts a row of `x`, the callers have checked the factors, and the mask ends with `out`.
+    let (count, mut rows) = (out.len().min(V::WIDTH), [0; MAX_WIDTH]);
+    for i in 0..V::WIDTH {
+        // Spare lanes repeat the last row.
+        rows[i] = i.min(count.saturating_sub(1)) * width;
+    }
+    for group in 0..out.len().div_ceil(V::WIDTH) {
+        // The last group goes back over some rows, so that it is whole.
+        let first = (group * V::WIDTH).min(out.len() - count);
+        // SAFETY: `count` rows of `x` and cells of `out` lie from `first`, and the callers have checked the factors.
         unsafe {
-            let totals = fold_lanes::<T, V>(fold, x.as_ptr(), rows, weights, width, &mut prefetch);
-            store_first(totals, out.as_mut_ptr().add(row), count);
+            let weights = if let Factors::Cells(y) = weights { Factors::Cells(y.add(first * width)) } else { weights };
+            let totals = fold_lanes::<T, V>(fold, x.as_ptr().add(first * width), rows, weights, width, &mut prefetch);
+            store_first(totals, out.as_mut_ptr().add(first), count);
         }
-        row += V::WIDTH;
     }
 }
 
@@ -151,7 +154,7 @@ fn reduce<T: Element, V: Lanes<Element = T>>(
 #[inline(always)]
 pub(super) unsafe fn store_first<V: Lanes>(x: V, to: *mut V::Element, count: usize) {
     // SAFETY: the caller's.
-    unsafe { if count >= V::WIDTH { x.store(to) } else { x.store_masked(to, V::first(count)) } }
+    unsafe { if count >= V::WIDTH { x.store(to) } else { x.store_first(to, count) } }
 }
 
 #[inline(always)]

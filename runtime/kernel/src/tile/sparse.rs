@@ -119,16 +119,33 @@ fn fold_segments<T: Element, V: Lanes<Element = T>>(fold: Fold, out: &mut [T], o
     }
 }
 
-/// Runs `$strip` for each strip of up to four vectors across `$width` columns.
+/// The vectors in the widest strip: four cache lines, if the registers hold them.
+#[inline(always)]
+const fn widest<V: Lanes>() -> usize {
+    if size_of::<V>() < 64 && V::REGISTERS >= 16 { 8 } else { 4 }
+}
+
+/// Evaluates `$strip` with `$n` as a constant: `$vectors`, which is from 1 to [`widest`].
+macro_rules! with_vectors {
+    ($vectors:expr, |$n:ident| $strip:expr) => {
+        with_vectors!($vectors, $n, $strip, 1 2 3 4 5 6 7 8)
+    };
+    ($vectors:expr, $n:ident, $strip:expr, $($count:literal)*) => {
+        $(if const { $count <= widest::<V>() } {
+            if $vectors == $count {
+                const $n: usize = $count;
+                $strip
+            }
+        })*
+    };
+}
+
+/// Runs `$strip` for each strip of vectors across `$width` columns.
 macro_rules! for_strips {
     ($width:expr, $strip:ident($($arg:expr),*)) => {
-        for col in (0..$width).step_by(4 * V::WIDTH) {
-            match ($width - col).div_ceil(V::WIDTH) {
-                1 => $strip::<T, V, 1>($($arg,)* $width, col),
-                2 => $strip::<T, V, 2>($($arg,)* $width, col),
-                3 => $strip::<T, V, 3>($($arg,)* $width, col),
-                _ => $strip::<T, V, 4>($($arg,)* $width, col),
-            }
+        for col in (0..$width).step_by(widest::<V>() * V::WIDTH) {
+            let vectors = ($width - col).div_ceil(V::WIDTH).min(widest::<V>());
+            with_vectors!(vectors, |N| $strip::<T, V, N>($($arg,)* $width, col));
         }
     };
 }
@@ -151,7 +168,7 @@ fn product_strip<T: Element, V: Lanes<Element = T>, const N: usize>(
     let last = width - col - (N - 1) * V::WIDTH;
     let (mask, mut later) = (V::first(last), upcoming(x.columns, b).iter());
     for row in 0..x.rows() {
-        // The sums swap places, which makes two chains of additions.
+        // A few sums swap places with others, which makes twice the chains of additions.
         let (mut sums, mut others) = ([V::splat(0.0); N], [V::splat(0.0); N]);
         for (&column, &value) in x.columns[x.stored(row)].iter().zip(&values[x.stored(row)]) {
             fetch_row::<V, N>(b.as_ptr().wrapping_add(col), width, later.next());
@@ -159,7 +176,10 @@ fn product_strip<T: Element, V: Lanes<Element = T>, const N: usize>(
             for n in 0..N {
                 // SAFETY: `selected` has checked the row, and the mask ends with it.
                 let cells = unsafe { load_part::<V>(from.add(n * V::WIDTH), n + 1 == N, mask) };
-                (sums[n], others[n]) = (others[n], factor.mul_add(cells, sums[n]));
+                sums[n] = factor.mul_add(cells, sums[n]);
+            }
+            if N <= 4 {
+                (sums, others) = (others, sums);
             }
         }
         for n in 0..N {
@@ -215,7 +235,7 @@ fn cross_strip<T: Element, V: Lanes<Element = T>, const N: usize>(
                 unsafe {
                     let to = to.add(n * V::WIDTH);
                     let total = factor.mul_add(across[n], load_part(to, n + 1 == N, mask));
-                    if n + 1 == N { total.store_masked(to, mask) } else { total.store(to) }
+                    if n + 1 == N { total.store_first(to, last) } else { total.store(to) }
                 }
             }
         }
@@ -228,10 +248,9 @@ pub fn sample_product<T: Element, V: Lanes<Element = T>>(out: &mut [T], x: Spars
     assert_eq!(out.len(), x.offsets[x.rows()] - x.offsets[0]);
     match width.div_ceil(V::WIDTH) {
         0 => out.fill(T::ZERO),
-        1 => sample::<T, V, 1, false>(out, x, u, v, width),
-        2 => sample::<T, V, 2, false>(out, x, u, v, width),
-        3 => sample::<T, V, 3, false>(out, x, u, v, width),
-        4 => sample::<T, V, 4, false>(out, x, u, v, width),
+        vectors if vectors <= widest::<V>() => {
+            with_vectors!(vectors, |N| sample::<T, V, N, false>(out, x, u, v, width));
+        }
         _ => sample::<T, V, 4, true>(out, x, u, v, width),
     }
 }
