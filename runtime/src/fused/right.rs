@@ -2,7 +2,7 @@
 
 use fusedml_kernel::bind::Domain;
 use fusedml_kernel::simd::Ahead;
-use fusedml_kernel::tile::{DEPTH, Strided, primitives};
+use fusedml_kernel::tile::{DEPTH, Strided, panel_cols, primitives};
 
 use super::absent;
 use super::leaf::Leaf;
@@ -63,32 +63,34 @@ pub struct Panels<T: Element> {
 }
 
 impl<T: Element> Panels<T> {
-    const WIDTH: usize = 256 / size_of::<T>();
+    /// Rows no longer than this are read as fast where they lie.
+    const SHORT_ROW: usize = 512 / size_of::<T>();
 
     fn repay(left_rows: usize, x: Strided<T>) -> bool {
         x.shape().0 > 0
-            && x.shape().1 > 2 * Self::WIDTH
+            && x.shape().1 > Self::SHORT_ROW
             && (left_rows >= 64 || (left_rows > 1 && x.as_slice().is_none()))
     }
 
     fn new(cx: &Context, x: Strided<T>) -> Result<Self> {
-        let (rows, cols) = x.shape();
+        let ((rows, cols), width) = (x.shape(), panel_cols::<T>());
         let mut cells = Buffer::for_overwrite(rows * cols)?;
-        parallel::for_each(cx, rows * cols, cells.chunks_mut(rows * Self::WIDTH).enumerate(), |(index, panel)| {
-            (primitives().copy)(panel, x.col_range(index * Self::WIDTH..index * Self::WIDTH + panel.len() / rows));
+        parallel::for_each(cx, rows * cols, cells.chunks_mut(rows * width).enumerate(), |(index, panel)| {
+            (primitives().copy)(panel, x.col_range(index * width..index * width + panel.len() / rows));
         });
         Ok(Self { cells, rows, cols })
     }
 
     /// `out = a %*% self`.
     pub fn multiply(&self, out: &mut [T], a: Strided<T>, mut ahead: Ahead) {
-        let share = ahead.bytes.div_ceil(self.rows.div_ceil(DEPTH) * self.cols.div_ceil(Self::WIDTH));
+        let width = panel_cols::<T>();
+        let share = ahead.bytes.div_ceil(self.rows.div_ceil(DEPTH) * self.cols.div_ceil(width));
         for start in (0..self.rows).step_by(DEPTH) {
             let inner = start..self.rows.min(start + DEPTH);
-            for (index, panel) in self.cells.chunks(self.rows * Self::WIDTH).enumerate() {
+            for (index, panel) in self.cells.chunks(self.rows * width).enumerate() {
                 let b = Strided::row_major(panel, self.rows, panel.len() / self.rows).row_range(inner.clone());
                 (primitives().product)(
-                    &mut out[index * Self::WIDTH..],
+                    &mut out[index * width..],
                     self.cols,
                     a.col_range(inner.clone()),
                     b,

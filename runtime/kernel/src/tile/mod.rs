@@ -13,7 +13,7 @@ mod sparse;
 use std::any::Any;
 
 pub use layout::Strided;
-pub use product::DEPTH;
+pub use product::{DEPTH, panel_cols};
 pub use rows::LONG_ROW;
 pub use sparse::SparseRows;
 

@@ -8,7 +8,7 @@ use super::Strided;
 use super::columns::load_part;
 use super::layout::copy_to;
 use super::rows::store_first;
-use crate::simd::{Ahead, Cache, Element, Lanes, Prefetch, Vector};
+use crate::simd::{Ahead, Cache, Element, Job, Lanes, Prefetch, Vector, specialise};
 
 /// The rows of B that a block sums before it adds to the result.
 pub const DEPTH: usize = 256;
@@ -34,9 +34,8 @@ pub fn product<T: Element, V: Lanes<Element = T>>(
         return;
     }
     assert!(a.cols == b.rows && cols <= stride && (rows - 1) * stride + cols <= out.len());
-    let widest = (V::REGISTERS / 5).clamp(2, PANEL);
     let vectors = cols.div_ceil(V::WIDTH);
-    let panels = vectors.div_ceil(widest);
+    let panels = vectors.div_ceil(widest::<V>());
     let pack = (b.col_stride != 1 && cols > 1) || (rows >= ROWS_TO_PACK && b.row_stride.unsigned_abs() > 256);
     let mut packed = Packed(MaybeUninit::uninit());
     let mut prefetch =
@@ -71,6 +70,25 @@ pub fn product<T: Element, V: Lanes<Element = T>>(
             col += wide * V::WIDTH;
         }
     }
+}
+
+/// The most vectors across a panel.
+#[inline(always)]
+fn widest<V: Lanes>() -> usize {
+    (V::REGISTERS / 5).clamp(2, PANEL)
+}
+
+/// The columns of B that a product takes at once. It is fastest if they lie together.
+pub fn panel_cols<T: Element>() -> usize {
+    struct Cols;
+    impl<T: Element> Job<T> for Cols {
+        type Output = usize;
+        #[inline(always)]
+        fn run<V: Lanes<Element = T>>(self) -> usize {
+            widest::<V>() * V::WIDTH
+        }
+    }
+    specialise::<T, _>(Cols)
 }
 
 /// The most rows whose sums fit in registers beside one row of a panel and one cell of A.

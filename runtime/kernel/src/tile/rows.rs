@@ -11,13 +11,23 @@ pub const LONG_ROW: usize = 256;
 /// Lane `i` of the result is the fold of all the lanes of `vectors[i]`.
 #[inline(always)]
 pub(super) fn fold_each<V: Lanes>(fold: Fold, mut vectors: [V; MAX_WIDTH]) -> V {
-    for round in 1..=MAX_WIDTH.ilog2() {
-        for i in 0..V::WIDTH >> round {
-            let (even, odd) = vectors[2 * i].unzip(vectors[2 * i + 1], V::WIDTH >> round == 1);
+    // A loop over the rounds would leave the array in memory.
+    halve::<V, 8>(fold, &mut vectors);
+    halve::<V, 4>(fold, &mut vectors);
+    halve::<V, 2>(fold, &mut vectors);
+    halve::<V, 1>(fold, &mut vectors);
+    vectors[0]
+}
+
+/// The round of [`fold_each`] that leaves this many vectors, if the level has one.
+#[inline(always)]
+fn halve<V: Lanes, const LEFT: usize>(fold: Fold, vectors: &mut [V; MAX_WIDTH]) {
+    if const { LEFT < V::WIDTH } {
+        for i in 0..LEFT {
+            let (even, odd) = vectors[2 * i].unzip(vectors[2 * i + 1], LEFT == 1);
             vectors[i] = fold.combine(even, odd);
         }
     }
-    vectors[0]
 }
 
 /// Lane `i` is the fold of row `i`, or its dot product with the weights.
@@ -36,6 +46,21 @@ unsafe fn fold_lanes<T: Element, V: Lanes<Element = T>>(
     let (mut totals, mut col) = ([V::splat(fold.identity()); MAX_WIDTH], 0);
     // SAFETY: whole vectors end at or before `width`, and the mask ends there.
     unsafe {
+        // Four rows are too few to hide the latency of an addition, so each has a second total.
+        if const { V::WIDTH <= 4 && V::REGISTERS >= 16 } && width >= 6 * V::WIDTH {
+            let mut others = totals;
+            while col + 2 * V::WIDTH <= width {
+                for i in 0..V::WIDTH {
+                    prefetch.tick();
+                    totals[i] = step(fold, totals[i], x, rows[i], weights, col, None);
+                    others[i] = step(fold, others[i], x, rows[i], weights, col + V::WIDTH, None);
+                }
+                col += 2 * V::WIDTH;
+            }
+            for i in 0..V::WIDTH {
+                totals[i] = fold.combine(totals[i], others[i]);
+            }
+        }
         while col + V::WIDTH <= width {
             for i in 0..V::WIDTH {
                 prefetch.tick_at::<V>(i);
