@@ -60,6 +60,8 @@ pub struct Panels<T: Element> {
     cells: Buffer<T>,
     rows: usize,
     cols: usize,
+    /// The columns of one strip.
+    width: usize,
 }
 
 impl<T: Element> Panels<T> {
@@ -73,17 +75,20 @@ impl<T: Element> Panels<T> {
     }
 
     fn new(cx: &Context, x: Strided<T>) -> Result<Self> {
-        let ((rows, cols), width) = (x.shape(), panel_cols::<T>());
+        let (rows, cols) = x.shape();
+        // With few rows, a wider strip stays in the first cache too, and takes fewer calls.
+        let least = if rows <= DEPTH / 4 { Self::SHORT_ROW / 2 } else { 1 };
+        let width = least.next_multiple_of(panel_cols::<T>());
         let mut cells = Buffer::for_overwrite(rows * cols)?;
         parallel::for_each(cx, rows * cols, cells.chunks_mut(rows * width).enumerate(), |(index, panel)| {
             (primitives().copy)(panel, x.col_range(index * width..index * width + panel.len() / rows));
         });
-        Ok(Self { cells, rows, cols })
+        Ok(Self { cells, rows, cols, width })
     }
 
     /// `out = a %*% self`.
     pub fn multiply(&self, out: &mut [T], a: Strided<T>, mut ahead: Ahead) {
-        let width = panel_cols::<T>();
+        let width = self.width;
         let share = ahead.bytes.div_ceil(self.rows.div_ceil(DEPTH) * self.cols.div_ceil(width));
         for start in (0..self.rows).step_by(DEPTH) {
             let inner = start..self.rows.min(start + DEPTH);

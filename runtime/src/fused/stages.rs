@@ -29,10 +29,7 @@ impl<T: Element> Feeder<'_, T> {
             (_, Some(pattern)) => (self.run.sample_product)(out, pattern, a, b),
             (Some(pattern), None) => {
                 if cols == 1 {
-                    // With no branch at the ends of rows, many cache misses are in flight at once.
-                    self.spare.resize(a.len().max(self.spare.len()), T::ZERO);
-                    (self.run.gather_scaled)(&mut self.spare[..a.len()], pattern.columns, a, b);
-                    (self.run.fold_stored)(Fold::Sum, out, pattern.offsets, &self.spare);
+                    (self.run.dot_stored)(out, pattern, a, b, &mut self.spare);
                 } else {
                     (self.run.sparse_product)(out, pattern, a, b);
                 }

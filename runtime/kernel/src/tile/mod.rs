@@ -78,8 +78,8 @@ primitives! {
     layout::place(out: &'a mut [T], stride: usize, x: Strided<'a, T>);
     /// Reduces the stored values of each row.
     sparse::fold_stored(fold: Fold, out: &'a mut [T], offsets: &'a [usize], values: &'a [T]);
-    /// Multiplies each stored value by the cell of `v` that its column selects.
-    sparse::gather_scaled(out: &'a mut [T], columns: &'a [u32], values: &'a [T], v: &'a [T]);
+    /// `out = x %*% v`, over the stored cells of `x`. It may use `spare` as scratch memory.
+    sparse::dot_stored(out: &'a mut [T], x: SparseRows<'a>, values: &'a [T], v: &'a [T], spare: &'a mut Vec<T>);
     /// `out = x %*% b`, over the stored cells of `x`.
     sparse::sparse_product(out: &'a mut [T], x: SparseRows<'a>, values: &'a [T], b: &'a [T]);
     /// `totals += t(x) %*% b`, over the stored cells of `x`.

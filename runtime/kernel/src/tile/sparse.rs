@@ -69,8 +69,32 @@ fn fetch_later<T>(cells: &[T]) {
 }
 
 #[inline(always)]
-#[allow(clippy::extra_unused_type_parameters, reason = "scalar loads beat gather instructions")]
-pub fn gather_scaled<T: Element, V: Lanes<Element = T>>(out: &mut [T], columns: &[u32], values: &[T], v: &[T]) {
+pub fn dot_stored<T: Element, V: Lanes<Element = T>>(
+    out: &mut [T],
+    x: SparseRows,
+    values: &[T],
+    v: &[T],
+    spare: &mut Vec<T>,
+) {
+    // With no branch at the ends of rows, many cache misses are in flight at once. That repays a second step over the
+    // cells only if most rows fit in two vectors.
+    if const { size_of::<V>() == 64 } {
+        spare.resize(values.len().max(spare.len()), T::ZERO);
+        gather_scaled(&mut spare[..values.len()], x.columns, values, v);
+        return fold_segments::<T, V>(Fold::Sum, out, x.offsets, spare);
+    }
+    for (row, out) in out.iter_mut().enumerate() {
+        let (mut sum, mut other) = (T::ZERO, T::ZERO);
+        for (&col, &value) in x.columns[x.stored(row)].iter().zip(&values[x.stored(row)]) {
+            (sum, other) = (other, sum + value * v[col as usize]);
+        }
+        *out = sum + other;
+    }
+}
+
+/// Multiplies each stored value by the cell of `v` that its column selects. Scalar loads beat gather instructions.
+#[inline(always)]
+fn gather_scaled<T: Element>(out: &mut [T], columns: &[u32], values: &[T], v: &[T]) {
     let (out, out_rest) = out.as_chunks_mut::<8>();
     let (values, values_rest) = values.as_chunks::<8>();
     for ((out, columns), values) in out.iter_mut().zip(columns.as_chunks::<8>().0).zip(values) {
