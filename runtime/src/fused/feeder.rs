@@ -127,6 +127,9 @@ impl<'a, T: Element> Feeder<'a, T> {
                     Kind::Cross { symmetric, .. } => self.cross(stage, symmetric, ahead),
                     Kind::FoldColumns(fold) => self.fold_columns(stage, fold, ahead),
                     Kind::FoldRows(fold) => self.fold_rows(stage, fold, ahead),
+                    Kind::IndexRows(fold) => {
+                        (self.run.index_rows)(fold, self.write(stage.outputs[0]), self.read(stage.inputs[0]), ahead)
+                    }
                     Kind::Repeat(_) => {}
                     _ => self.move_cells(stage),
                 }

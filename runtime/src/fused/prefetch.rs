@@ -36,7 +36,12 @@ pub fn plan<T: Element>(sweep: &Sweep<T>) -> Vec<Share> {
     let mut streams = leaves.filter(|&id| is_wide(tiles[id].domain)).peekable();
     let total: usize = streams.clone().map(|id| width(tiles[id].domain)).sum();
     let time = |(stage, &(domain, cost)): (&Stage, &(Domain, usize))| match stage.kind {
-        Kind::Loop(_) | Kind::Product(_) | Kind::Cross { .. } | Kind::FoldRows(_) | Kind::FoldColumns(_)
+        Kind::Loop(_)
+        | Kind::Product(_)
+        | Kind::Cross { .. }
+        | Kind::FoldRows(_)
+        | Kind::IndexRows(_)
+        | Kind::FoldColumns(_)
             if is_wide(domain) =>
         {
             cost

@@ -103,6 +103,7 @@ impl<T: Element> Staged<T> {
                 (input(0), if matches!(input(0), Domain::Stored(_)) { 16 } else { 2 }, lanes)
             }
             Kind::FoldRows(_) => (input(0), 2, lanes),
+            Kind::IndexRows(_) => (input(0), 4, lanes),
             Kind::Load(_) => (output, 4, 4 * lanes),
             Kind::Lookup(_) | Kind::Gather => (output, 24, 1),
             Kind::Repeat(_) => (output, 0, 1),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::map::Map;
 use super::restate::{Builder, THIN};
 use super::{NodeId, Op};
-use crate::{AggOp, Axis, BinaryOp, Fold, Term, UnaryOp};
+use crate::{AggOp, Axis, BinaryOp, Fold, Term};
 
 impl Builder<'_> {
     pub fn fold(&mut self, fold: Fold, axis: Axis, x: NodeId) -> NodeId {
@@ -107,21 +107,12 @@ impl Builder<'_> {
         }
     }
 
-    /// The last column that holds the row's extreme, NaN aside; 1 if there is none.
     fn index_of(&mut self, fold: Fold, x: NodeId) -> NodeId {
         let (rows, cols) = self.graph[x].shape();
         if self.graph[x].looks_sparse() {
             return self.add(Op::SparseIndex(fold, x), rows, 1);
         }
-        let (one, worst, last) = (self.literal(1.0), self.literal(fold.identity()), self.size(cols));
-        let is_nan = self.cell(Term::Unary(UnaryOp::IsNan, x));
-        let numbers = self.cell(Term::Select(is_nan, worst, x));
-        let best = self.fold(fold, Axis::Row, numbers);
-        let is_best = self.binary(BinaryOp::Eq, x, best);
-        let counting = self.add(Op::Seq(one, last, Some(one), false), cols, 1);
-        let columns = self.transposed(counting);
-        let candidates = self.binary(BinaryOp::Mul, is_best, columns);
-        let last = self.fold(Fold::Max, Axis::Row, candidates);
-        self.binary(BinaryOp::Max, last, one)
+        let op = if cols > 1 { Op::Index(fold, x) } else { Op::Fill(self.literal(1.0)) };
+        self.add(op, rows, 1)
     }
 }

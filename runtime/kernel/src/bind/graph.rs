@@ -30,6 +30,8 @@ pub enum Op {
     /// From, to, step; and whether it is [serial](super::Extent::serial).
     Seq(NodeId, NodeId, Option<NodeId>, bool),
     Fold(Fold, Axis, NodeId),
+    /// The last column that holds each row's extreme, NaN aside; 1 if there is none.
+    Index(Fold, NodeId),
     /// The rows of the first, times all of the second.
     Product(NodeId, NodeId),
     /// `t(a) %*% b`, summed over their rows.
@@ -44,7 +46,7 @@ pub enum Op {
     SparseProduct(NodeId, NodeId),
     SparseCbind(NodeId, NodeId),
     SparseRbind(NodeId, NodeId),
-    /// `rowIndexMax` or `rowIndexMin` of a whole sparse matrix.
+    /// `Index` of a whole sparse matrix.
     SparseIndex(Fold, NodeId),
 }
 
@@ -52,7 +54,7 @@ impl Op {
     pub fn operands(self) -> impl Iterator<Item = NodeId> {
         let operands = match self {
             Self::Input(_) | Self::Literal(_) | Self::Size(_) => [None; 3],
-            Self::Transposed(x) | Self::Fill(x) | Self::Fold(_, _, x) | Self::SparseIndex(_, x) => {
+            Self::Transposed(x) | Self::Fill(x) | Self::Fold(_, _, x) | Self::Index(_, x) | Self::SparseIndex(_, x) => {
                 [Some(x), None, None]
             }
             Self::Cell(term) => {
@@ -170,6 +172,7 @@ impl Graph {
             Op::Seq(from, to, ..) => Range::between(of(from).low.min(of(to).low), of(from).high.max(of(to).high)),
             Op::Cbind(a, b) | Op::SparseCbind(a, b) => of(a).union(of(b)),
             Op::Fold(fold, Axis::Row, x) => Range::fold::<T>(fold, of(x), self[x].cols),
+            Op::Index(_, x) => Range::between(1.0, self[x].cols as f64),
             Op::Product(a, b) => {
                 Range::fold::<T>(Fold::Sum, Range::binary::<T>(BinaryOp::Mul, of(a), of(b)), self[a].cols)
             }

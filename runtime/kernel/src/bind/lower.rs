@@ -208,6 +208,7 @@ impl Lowering<'_> {
                 return self.fold_within(mask, Kind::FoldRows(fold), x, domain, id);
             }
             Op::Fold(fold, _, x) => (Kind::FoldRows(fold), self.folded(fold, x)),
+            Op::Index(fold, x) => (Kind::IndexRows(fold), vec![self.dense(x)]),
             Op::Columns(x, first) => (Kind::Columns(self.whole(first)), vec![self.dense(x)]),
             Op::Cbind(..) => {
                 let is_whole = |part| self.leaf(part).is_some();

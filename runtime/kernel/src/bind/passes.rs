@@ -47,7 +47,7 @@ impl Graph {
                 // Whether zeros stay zeros may depend on a column's values, as in `X / rowSums(X)`.
                 Op::Cell(_) if node.looks_sparse() && of.cols == 1 && !of.op.is_view() => false,
                 Op::Cell(_) => of.rows == node.rows && (of.shape() != (1, 1) || self.is_in_passes(operand)),
-                Op::Fold(..) | Op::Cross(..) | Op::Cbind(..) => true,
+                Op::Fold(..) | Op::Index(..) | Op::Cross(..) | Op::Cbind(..) => true,
                 Op::Product(..) | Op::Columns(..) => position == 0,
                 _ => false,
             };
@@ -189,7 +189,7 @@ impl Scheduler<'_> {
         let mut later = self.cone(ids(graph).filter(|&id| self.is_pending(id)));
         // A later pass recomputes cell-wise work, but not a reduction or a product that is cheaper to read.
         for &id in nodes.iter().rev() {
-            if let Op::Fold(_, Axis::Row, x) | Op::Product(x, _) = graph[id].op
+            if let Op::Fold(_, Axis::Row, x) | Op::Index(_, x) | Op::Product(x, _) = graph[id].op
                 && later[id as usize]
                 && !self.done[id as usize]
                 && graph[id].cols <= graph[x].cols

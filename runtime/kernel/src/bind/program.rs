@@ -76,6 +76,8 @@ pub enum Kind {
     /// With a second input, these two sum the products of their inputs' cells.
     FoldRows(Fold),
     FoldColumns(Fold),
+    /// Finds the column of each dense row's extreme.
+    IndexRows(Fold),
     /// The input times this leaf, at the cells of the output's domain.
     Product(usize),
     /// Adds `t(first input) %*% second input` to a total. Only the first may be sparse.

@@ -5,6 +5,7 @@
 
 mod columns;
 mod functions;
+mod index;
 mod layout;
 mod product;
 mod rows;
@@ -61,6 +62,8 @@ primitives! {
     rows::dot_rows(out: &'a mut [T], x: &'a [T], v: &'a [T], ahead: Ahead);
     /// Reduces each row of `x`.
     rows::fold_rows(fold: Fold, out: &'a mut [T], x: &'a [T], ahead: Ahead);
+    /// The last column, from 1, of each row's minimum or maximum, NaN aside; 1 if there is none.
+    index::index_rows(fold: Fold, out: &'a mut [T], x: &'a [T], ahead: Ahead);
     /// `out = rowSums(x * y)`.
     rows::sum_row_products(out: &'a mut [T], x: &'a [T], y: &'a [T], ahead: Ahead);
     /// `totals += colSums(x * y)`.

@@ -8,6 +8,23 @@ use crate::simd::{Ahead, Cache, Element, Fold, Lanes, MAX_WIDTH, Prefetch, Vecto
 /// From this width, rows are reduced one at a time, which reads memory in order.
 pub const LONG_ROW: usize = 256;
 
+/// Takes `$all` rows in groups of a vector's worth: `$count` rows from `$first`, with each lane's offset in `$rows`.
+macro_rules! for_groups {
+    ($all:expr, $width:expr, |$first:ident, $count:ident, $rows:ident| $body:expr) => {{
+        let ($count, mut $rows) = ($all.min(V::WIDTH), [0; MAX_WIDTH]);
+        for i in 0..V::WIDTH {
+            // Spare lanes repeat the last row.
+            $rows[i] = i.min($count.saturating_sub(1)) * $width;
+        }
+        for group in 0..$all.div_ceil(V::WIDTH) {
+            // The last group goes back over some rows, so that it is whole.
+            let $first = (group * V::WIDTH).min($all - $count);
+            $body
+        }
+    }};
+}
+pub(super) use for_groups;
+
 /// Lane `i` of the result is the fold of all the lanes of `vectors[i]`.
 #[inline(always)]
 pub(super) fn fold_each<V: Lanes>(fold: Fold, mut vectors: [V; MAX_WIDTH]) -> V {
@@ -155,21 +172,14 @@ fn reduce<T: Element, V: Lanes<Element = T>>(
         }
         return;
     }
-    let (count, mut rows) = (out.len().min(V::WIDTH), [0; MAX_WIDTH]);
-    for i in 0..V::WIDTH {
-        // Spare lanes repeat the last row.
-        rows[i] = i.min(count.saturating_sub(1)) * width;
-    }
-    for group in 0..out.len().div_ceil(V::WIDTH) {
-        // The last group goes back over some rows, so that it is whole.
-        let first = (group * V::WIDTH).min(out.len() - count);
+    for_groups!(out.len(), width, |first, count, rows| {
         // SAFETY: `count` rows of `x` and cells of `out` lie from `first`, and the callers have checked the factors.
         unsafe {
             let weights = if let Factors::Cells(y) = weights { Factors::Cells(y.add(first * width)) } else { weights };
             let totals = fold_lanes::<T, V>(fold, x.as_ptr().add(first * width), rows, weights, width, &mut prefetch);
             store_first(totals, out.as_mut_ptr().add(first), count);
         }
-    }
+    });
 }
 
 /// Stores `count` lanes, or all. A whole store is faster on some levels, and a later load need not wait for it.

@@ -128,6 +128,7 @@ impl<T: Element> Frame<T> {
                 Action::FoldColumns(fold, to, x, y) => {
                     dense::fold_columns(fold, write(to), read(x), y.map(read), ahead);
                 }
+                Action::IndexRows(fold, to, x) => (run.index_rows)(fold, write(to), read(x), ahead),
                 Action::Product(to, [a, b], sizes) => dense::product(write(to), read(a), read(b), sizes, ahead),
                 Action::Cross(to, [a, b], sizes, symmetric) => {
                     dense::cross(write(to), read(a), read(b), sizes, symmetric, ahead);

@@ -143,6 +143,7 @@ enum Action<T: Element> {
     Place(Cells, usize, View),
     FoldRows(Fold, Cells, Cells, Option<Cells>),
     FoldColumns(Fold, Cells, Cells, Option<Cells>),
+    IndexRows(Fold, Cells, Cells),
     Product(Cells, [Cells; 2], [usize; 3]),
     Cross(Cells, [Cells; 2], [usize; 3], bool),
 }

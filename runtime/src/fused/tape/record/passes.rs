@@ -77,6 +77,7 @@ impl<T: Element> Recorder<'_, T> {
                 return parts.try_for_each(|part| self.copy(rest.split_off(graph[part].cells()), part));
             }
             Kind::FoldRows(fold) => (Action::FoldRows(fold, to, x?, y), y),
+            Kind::IndexRows(fold) => (Action::IndexRows(fold, to, x?), None),
             Kind::Product(leaf) => {
                 let right = self.packed(pass.leaves[leaf])?;
                 (Action::Product(to, [x?, right], [rows, cols(stage.inputs[0]), to_cols]), Some(right))
