@@ -1,6 +1,6 @@
 //! Runs a cell loop with no compiler, to the same bits as the compiled body.
 //!
-//! The loop becomes a tape for a machine with one accumulator, which is half the vector registers wide. A chain of
+//! The loop becomes a tape for a machine with one accumulator, which takes most of the vector registers. A chain of
 //! operators then stays in registers, and choosing the next one costs little beside its work.
 #![allow(unsafe_code)]
 #![allow(clippy::needless_range_loop, reason = "constant bounds unroll into registers")]
@@ -17,6 +17,12 @@ const BLOCK: usize = VECTORS * MAX_WIDTH;
 /// A call of up to this many cells is taken to be in the cache.
 const CACHED_CELLS: usize = 1024;
 const LOOKAHEAD_BYTES: usize = 2560;
+
+/// The vectors in the accumulator.
+#[inline(always)]
+const fn vectors<V: Lanes>() -> usize {
+    if V::REGISTERS >= 2 * VECTORS { VECTORS } else { V::REGISTERS / 4 * 3 }
+}
 
 pub struct Evaluator<T> {
     tape: Vec<(Action<T>, Slot)>,
@@ -233,9 +239,9 @@ impl<T: Element> Job<T> for Cursor<'_, T> {
 impl<T: Element> Cursor<'_, T> {
     #[inline(always)]
     fn blocks<V: Lanes<Element = T>>(mut self) {
-        let (LoopCall { rows, len, mut ahead, .. }, block) = (*self.call, V::REGISTERS / 2 * V::WIDTH);
+        let (LoopCall { rows, len, mut ahead, .. }, block) = (*self.call, vectors::<V>() * V::WIDTH);
         let mut masks = [V::first(0); VECTORS];
-        for n in 0..V::REGISTERS / 2 {
+        for n in 0..vectors::<V>() {
             masks[n] = V::first(if n < len % block / V::WIDTH { V::WIDTH } else { 0 });
         }
         masks[len % block / V::WIDTH] = V::first(len % V::WIDTH);
@@ -301,7 +307,7 @@ impl<T: Element> Cursor<'_, T> {
         let mut held = [V::splat(0.0); VECTORS];
         macro_rules! each {
             (|$n:ident| $body:expr) => {
-                for $n in 0..V::REGISTERS / 2 {
+                for $n in 0..vectors::<V>() {
                     $body
                 }
             };

@@ -225,38 +225,63 @@ impl<T: Element, B: Body<I, O>, const I: usize, const O: usize> Drive<'_, T, B, 
                 }
             }
             let mut prefetch = ahead.over(rows * (len / V::WIDTH), Cache::Second);
+            let mask = V::first(len % V::WIDTH);
             for row in 0..rows {
                 let (mut inputs, mut done) = (*starts, 0);
                 for i in 0..I {
                     inputs[i].at = inputs[i].at.offset(row as isize * inputs[i].row_step);
                 }
-                while done + V::WIDTH <= len {
-                    prefetch.tick();
-                    for i in 0..I {
-                        cells[i] = V::load(inputs[i].at);
-                        inputs[i].at = inputs[i].at.add(inputs[i].step * V::WIDTH);
-                    }
-                    let results = B::cells(cells);
-                    for o in 0..O {
-                        match B::FOLDS[o] {
-                            None => results[o].store(outputs[o].add(done)),
-                            Some(fold) => totals[o] = fold.combine(totals[o], results[o]),
+                macro_rules! step {
+                    ($is_whole:expr) => {{
+                        let is_whole = $is_whole;
+                        if is_whole {
+                            prefetch.tick();
+                            for i in 0..I {
+                                cells[i] = V::load(inputs[i].at);
+                                inputs[i].at = inputs[i].at.add(inputs[i].step * V::WIDTH);
+                            }
+                        } else {
+                            std::hint::cold_path();
+                            for i in 0..I {
+                                // Spare lanes repeat a real cell, so that they take no slow path of their own.
+                                cells[i] =
+                                    V::blend(mask, V::load_masked(inputs[i].at, mask), V::broadcast(*inputs[i].at));
+                            }
                         }
-                    }
-                    done += V::WIDTH;
+                        let results = B::cells(cells);
+                        if is_whole {
+                            for o in 0..O {
+                                match B::FOLDS[o] {
+                                    None => results[o].store(outputs[o].add(done)),
+                                    Some(fold) => totals[o] = fold.combine(totals[o], results[o]),
+                                }
+                            }
+                        } else {
+                            std::hint::cold_path();
+                            for o in 0..O {
+                                match B::FOLDS[o] {
+                                    None => results[o].store_first(outputs[o].add(done), len - done),
+                                    Some(fold) => {
+                                        totals[o] = V::blend(mask, fold.combine(totals[o], results[o]), totals[o])
+                                    }
+                                }
+                            }
+                        }
+                    }};
                 }
-                if done < len {
-                    let mask = V::first(len - done);
-                    for i in 0..I {
-                        // Spare lanes repeat a real cell, so that they take no slow path of their own.
-                        cells[i] = V::blend(mask, V::load_masked(inputs[i].at, mask), V::broadcast(*inputs[i].at));
+                // One copy of the body compiles faster than two, but holds all its operands in registers at once.
+                if const { I + O <= 4 } {
+                    while done < len {
+                        step!(len - done >= V::WIDTH);
+                        done += V::WIDTH;
                     }
-                    let results = B::cells(cells);
-                    for o in 0..O {
-                        match B::FOLDS[o] {
-                            None => results[o].store_first(outputs[o].add(done), len - done),
-                            Some(fold) => totals[o] = V::blend(mask, fold.combine(totals[o], results[o]), totals[o]),
-                        }
+                } else {
+                    while done + V::WIDTH <= len {
+                        step!(true);
+                        done += V::WIDTH;
+                    }
+                    if done < len {
+                        step!(false);
                     }
                 }
                 for o in 0..O {
