@@ -77,7 +77,7 @@ impl Ahead {
     /// The same for [`Prefetch::tick_at`], over this many vectors.
     #[inline(always)]
     pub fn over_vectors<V: Lanes>(self, vectors: usize, cache: Cache) -> Prefetch {
-        self.over(vectors / (64 / size_of::<V>()), cache)
+        self.over(vectors * size_of::<V>() / 64, cache)
     }
 
     /// Splits off the first bytes.
