@@ -206,10 +206,11 @@ pub(super) unsafe fn copy_to<T: Element, V: Lanes<Element = T>>(to: *mut T, stri
 
 #[inline(always)]
 fn transpose<V: Lanes>(mut block: [V; MAX_WIDTH]) -> [V; MAX_WIDTH] {
-    for round in 1..=V::WIDTH.ilog2() {
+    let rounds = V::WIDTH.ilog2();
+    for round in 0..rounds {
         let before = block;
         for i in 0..V::WIDTH / 2 {
-            (block[i], block[i + V::WIDTH / 2]) = before[2 * i].unzip(before[2 * i + 1], V::WIDTH >> round == 1);
+            (block[i], block[i + V::WIDTH / 2]) = before[2 * i].unzip(before[2 * i + 1], round + 1 == rounds);
         }
     }
     block
